@@ -1,0 +1,1 @@
+"""NumPy in, small records out. The only layer that knows Numba."""

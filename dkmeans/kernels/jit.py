@@ -1,0 +1,29 @@
+"""How every kernel is compiled: serial, without the GIL, and cached on disk.
+
+Dask supplies the parallelism; Numba's own thread pool aborts under concurrent callers.
+"""
+
+import contextlib
+import functools
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Numba's cache watches only the file that defines a kernel, but kernels inline their neighbours.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile `function` for each new combination of argument types."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+        kernel.enable_caching()
+    return kernel
+
+
+# For sums whose order is free, so that they vectorise. NaN and infinity keep their meaning.
+jit_sums = functools.partial(jit, fastmath={"reassoc", "contract"})
