@@ -1,0 +1,69 @@
+"""What an input offers, and which part of it the features are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dkmeans.data.rows import Encoding
+from dkmeans.data.sources import Source
+
+Features = int | str | list[int | str] | None
+Names = tuple[str, ...]
+
+# Names listed in a message: enough to choose from, few enough to read.
+LISTED = 30
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The chosen features: one source, and the axis on which they lie."""
+
+    source: Source
+    axis: int
+    encodings: Sequence[Encoding] = ()  # one a feature, or none if nothing is declared
+    names: Names | None = None
+    take: Sequence[int] | None = None  # positions on the axis, if not all of them in order
+    skipped: Names = ()
+    dims: Names | None = None  # of the label map
+    dress: Callable[[Any], Any] | None = None  # gives a label map the input's coordinates
+
+
+class Catalog(ABC):
+    """An opened input, before its features are chosen."""
+
+    @abstractmethod
+    def select(self, features: Features) -> Layout:
+        """Choose the features; None asks for the default."""
+
+    @abstractmethod
+    def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
+        """What the `features` and feature `names` of a model's training data mean for this input."""
+
+    def companion(self) -> Source:
+        """This input as one value a row, such as weights."""
+        raise TypeError("Weights and labels must be a single array or column.")
+
+    def columns(self, names: Sequence[str]) -> Iterator[Any]:
+        """These columns of a table, as Arrow record batches in input order."""
+        raise ValueError("Only a table has columns to keep, and this input is an array.")
+
+
+def listing(names: Sequence[Any]) -> str:
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(map(repr, names[:LISTED])) + more or "none"
+
+
+def as_list(features: Features) -> list[Any]:
+    return features if isinstance(features, list) else [features]
+
+
+def find(wanted: Sequence[Any], names: Sequence[Any], noun: str) -> list[int]:
+    """The position of each wanted name; a number that is no name is a position itself."""
+    known = {name: position for position, name in enumerate(names)}
+    known = {position: position for position in range(len(names))} | known
+    if absent := [name for name in wanted if name not in known]:
+        raise ValueError(f"The data has no {noun} {listing(absent)}. It has {listing(names)}.")
+    if len(set(names)) < len(names) and (twice := [name for name in wanted if names.count(name) > 1]):
+        raise ValueError(f"The data has more than one {noun} named {twice[0]!r}.")
+    return [known[name] for name in wanted]

@@ -1,0 +1,53 @@
+"""Recognising an input. Each format's module is imported only when it is met."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from dkmeans.data.catalog import Catalog
+from dkmeans.data.cubes import Cube
+from dkmeans.data.location import Location
+from dkmeans.data.sources import DaskSource, MemorySource, NpySource
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """`isinstance`, without importing a package that the caller has not."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in classes))
+
+
+def discover(source: Any, storage_options: dict[str, Any] | None = None) -> tuple[Catalog, str | None]:
+    """What `source` offers, and its path or URL if it has one."""
+    if isinstance(source, str | os.PathLike):
+        location = Location.of(source, storage_options)
+        return _from_path(location), str(location)
+    if storage_options is not None:
+        raise ValueError("storage_options apply to a URL, but the data is already in memory or opened.")
+    if type(source) is np.ndarray:
+        return Cube(MemorySource(source)), None
+    if is_a(source, "zarr", "Array", "Group"):
+        from dkmeans.data.stores import from_zarr, place_of
+
+        return from_zarr(source), place_of(source)
+    return _from_object(source), None
+
+
+def _from_object(source: Any) -> Catalog:
+    if is_a(source, "dask.array", "Array"):
+        return Cube(DaskSource(source))
+    if is_a(source, "scipy.sparse", "sparray", "spmatrix") or is_a(source, "sparse", "SparseArray"):
+        raise TypeError("Sparse data was passed, but dense data is required. Convert it with .toarray().")
+    return Cube(MemorySource(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source)))
+
+
+def _from_path(location: Location) -> Catalog:
+    system, path = location.resolve()
+    if not system.exists(path):
+        raise FileNotFoundError(f"There is no file or folder {location}.")
+    if location.suffix == ".npy":
+        return Cube(NpySource(location))
+    from dkmeans.data.stores import from_zarr, open_zarr
+
+    return from_zarr(open_zarr(location))

@@ -1,0 +1,104 @@
+"""Turn values in any layout into C-order rows, leaving out the missing ones.
+
+A cube is a C-order array (outer, features, inner): `inner` is 1 for rows, `outer` is 1 for band-first
+data. The kernels see only bit patterns, so one compilation serves every dtype of a width.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dkmeans.kernels.jit import jit
+
+# Cells handled together: enough to amortise a loop's start, few enough that their rows stay in cache.
+TILE = 256
+
+
+def patterns(marks: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
+    """The values that mark each feature as missing, as rows of (feature, mask, low, high).
+
+    A value matches when its bits under the mask lie between low and high. Masking the sign makes one
+    pattern of both zeros, and one of every NaN.
+    """
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    every = np.iinfo(unsigned).max
+
+    def pattern(mark: float) -> tuple[int, int, int]:
+        if mark != mark:
+            return every >> 1, int(np.array(np.inf, dtype).view(unsigned)) + 1, every >> 1
+        if mark == 0 and dtype.kind == "f":
+            return every >> 1, 0, 0
+        bits = int(np.array(mark, dtype).view(unsigned))
+        return every, bits, bits
+
+    known = {mark: pattern(mark) for mark in set().union(*marks)}
+    table = [(feature, *known[mark]) for feature, own in enumerate(marks) for mark in own]
+    return np.array(table, np.uint64).reshape(-1, 4)
+
+
+def pack(
+    cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows of `cube` that are `present` and match none of the `missing` patterns, and which those are.
+
+    `present` is updated in place; None, given or returned, stands for every row. Rows that need no
+    change are returned as a view.
+    """
+    outer, features, inner = cube.shape
+    cells = outer * inner
+    bits = cube.view(f"u{cube.itemsize}")
+    bits.flags.writeable = False  # Numba compiles again for a writeable array.
+    if present is None:
+        present = np.ones(cells, bool)
+    if len(missing):
+        _strike(bits, missing[:, 0].astype(np.intp), missing[:, 1:].astype(bits.dtype), present)
+    count = int(np.count_nonzero(present))
+    if count == cells and (inner == 1 or features == 1):
+        return cube.reshape(cells, features), None
+    rows = np.empty((count, features), bits.dtype)
+    _gather(bits, present, np.empty(TILE, np.uint64), rows)
+    return rows.view(cube.dtype), None if count == cells else present
+
+
+@jit
+def _strike(bits: np.ndarray, features: np.ndarray, ranges: np.ndarray, present: np.ndarray) -> None:
+    outer, _, inner = bits.shape
+    if inner == 1:
+        for row in range(outer):
+            found = False
+            for index in range(len(features)):
+                value = bits[row, np.uint64(features[index]), 0] & ranges[index, 0]
+                found |= (ranges[index, 1] <= value) & (value <= ranges[index, 2])
+            present[row] &= not found
+        return
+    for slab in range(outer):
+        flags = present[slab * inner : (slab + 1) * inner]
+        for index in range(len(features)):
+            plane = bits[slab, features[index]]
+            mask, low, high = ranges[index, 0], ranges[index, 1], ranges[index, 2]
+            for cell in range(inner):
+                value = plane[cell] & mask
+                flags[cell] &= (value < low) | (high < value)
+
+
+@jit
+def _gather(bits: np.ndarray, present: np.ndarray, kept: np.ndarray, rows: np.ndarray) -> None:
+    outer, features, inner = bits.shape
+    done = 0
+    if inner == 1:
+        for row in range(outer):
+            if present[row]:
+                for feature in range(features):
+                    rows[np.uint64(done), feature] = bits[row, feature, 0]
+                done += 1
+        return
+    for slab in range(outer):
+        for start in range(0, inner, TILE):
+            count = 0
+            for cell in range(start, min(start + TILE, inner)):
+                kept[np.uint64(count)] = cell
+                count += present[np.uint64(slab * inner + cell)]
+            for feature in range(features):
+                for index in range(count):
+                    rows[np.uint64(done + index), feature] = bits[slab, feature, kept[index]]
+            done += count
