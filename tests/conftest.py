@@ -66,7 +66,11 @@ def s3(s3_endpoint):
     return Bucket(f"s3://{name}", options)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # A port that is held and never answers: the endpoint of any S3 call that names none.
+    dead_end = socket.socket()
+    dead_end.bind(("127.0.0.1", 0))
+    config.add_cleanup(dead_end.close)
     # Set before any worker or command starts, so that none sees real credentials or looks for some.
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
@@ -75,7 +79,7 @@ def pytest_configure():
         AWS_SECRET_ACCESS_KEY="dummy-secret",
         AWS_DEFAULT_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
-        AWS_ENDPOINT_URL="http://127.0.0.1:1",
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{dead_end.getsockname()[1]}",
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     )
