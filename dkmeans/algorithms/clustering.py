@@ -1,0 +1,54 @@
+"""Centers together with what a pass measured for them, and the steps that measure."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dkmeans.engine import Loaded, Output
+from dkmeans.kernels import exact
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.totals import Totals
+
+LABELS = Output(np.int32, fill=-1)
+
+
+@dataclass(frozen=True)
+class Clustering:
+    centers: np.ndarray
+    totals: Totals
+    cost: float
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each cluster's mean; for an empty one, its center."""
+        weights = self.totals.weights[:, None]
+        return np.divide(self.totals.sums, weights, out=self.centers.copy(), where=weights > 0)
+
+    @property
+    def total_squares(self) -> float:
+        """The weighted squared distance of all rows from their common mean."""
+        means, weights = self.means, self.totals.weights
+        within = self.totals.squares.sum() - weights @ squared_lengths(means - self.centers)
+        return float(max(within, 0) + weights @ squared_lengths(means - weights @ means / weights.sum()))
+
+
+def squared_lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", vectors, vectors)
+
+
+def assign(block: Loaded, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:
+    """Step: total the clusters of every run, on one read of the block."""
+    block.keep_only(runs)
+    return {run: block.assign(run, centers) for run, centers in runs.items()}
+
+
+def label(block: Loaded, centers: Centers) -> np.ndarray:
+    """Step: each row's nearest center."""
+    return block.labels(centers)
+
+
+def nearest_powers(block: Loaded, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's label, and its distance from that center before the root."""
+    labels = block.labels(centers)
+    return labels, exact.powers(block.points, centers.norm, centers.values, labels)

@@ -1,0 +1,33 @@
+"""Steps that measure rows: for standardizing, and against a fitted model's centers."""
+
+import numpy as np
+
+from dkmeans.algorithms.lloyd import check_weight
+from dkmeans.algorithms.metric import Metric
+from dkmeans.engine import Loaded, Rows, View
+from dkmeans.kernels import pairwise
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.exact import NotFiniteError
+from dkmeans.kernels.moments import Moments, moments
+
+
+def standardized(rows: Rows, metric: Metric) -> View:
+    """The view in which each feature has mean 0 and variance 1, or stays 0 if it is constant. One pass."""
+    rows.view = View()
+    total = rows.map_reduce(_moments)
+    check_weight(total.weight, total.size)
+    deviation = np.sqrt(total.squares / total.weight)
+    return View(total.mean, np.where(deviation > 0, deviation, 1.0), metric.directions)
+
+
+def _moments(block: Loaded, _shared: None) -> Moments:
+    return moments(block.points)
+
+
+def distances(block: Loaded, shared: tuple[Metric, Centers]) -> np.ndarray:
+    """Step: each row's distance from every center."""
+    metric, centers = shared
+    out = metric.from_norm(pairwise.distances(block.points, centers))[:, : block.points.size]
+    if not np.isfinite(out[0]).all():
+        raise NotFiniteError(int(np.isfinite(out[0]).argmin()))
+    return out.T

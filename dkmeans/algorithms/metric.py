@@ -1,0 +1,84 @@
+"""A metric is one object: how far a row is from a center, and where a cluster's center lies."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from dkmeans.algorithms.clustering import Clustering, assign
+from dkmeans.algorithms.medians import medians
+from dkmeans.engine import Rows
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.norms import L1, L2, LMax, Norm
+
+
+class Metric:
+    """Euclidean k-means, and the base of the others."""
+
+    norm: Norm = L2()
+    directions = False  # whether rows count by their direction alone
+    descends = True  # whether no iteration can raise the cost
+    least_squares = True  # whether the cost is the squared error about the means
+    cost_of_power = 1.0
+
+    def prepare(self, centers: np.ndarray) -> Centers:
+        return Centers(centers, self.norm)
+
+    def measure(self, rows: Rows, centers: dict[Hashable, np.ndarray]) -> dict[Hashable, Clustering]:
+        """Assign the rows to several sets of centers, in one pass."""
+        totals = rows.map_reduce(assign, {run: self.prepare(values) for run, values in centers.items()})
+        return {
+            run: Clustering(values, totals[run], float(totals[run].powers.sum() * self.cost_of_power))
+            for run, values in centers.items()
+        }
+
+    def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
+        """The best center for each cluster. An empty cluster keeps its own."""
+        return {run: self.project(clustering.means) for run, clustering in clusterings.items()}
+
+    def project(self, centers: np.ndarray) -> np.ndarray:
+        """The nearest points that can be centers."""
+        return centers
+
+    def from_norm(self, distances: np.ndarray) -> np.ndarray:
+        """This metric's distances, given the norm's. May overwrite them."""
+        return distances
+
+
+class Cosine(Metric):
+    """Spherical k-means. Between unit vectors, 1 - cos is half the squared Euclidean distance."""
+
+    directions = True
+    least_squares = False
+    cost_of_power = 0.5
+
+    def project(self, centers: np.ndarray) -> np.ndarray:
+        lengths = np.linalg.norm(centers, axis=1, keepdims=True)
+        # Where a cluster's directions cancel, every center costs the same.
+        anywhere = np.full_like(centers, centers.shape[1] ** -0.5)
+        return np.divide(centers, lengths, out=anywhere, where=lengths > 0)
+
+    def from_norm(self, distances: np.ndarray) -> np.ndarray:
+        distances *= distances
+        distances /= 2
+        return distances
+
+
+class Manhattan(Metric):
+    """k-medians."""
+
+    norm = L1()
+    least_squares = False
+
+    def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
+        return medians(rows, clusterings, self.norm)
+
+
+class Chebyshev(Metric):
+    """Assignment by the largest difference, centers by the mean, which does not minimise that cost."""
+
+    norm = LMax()
+    descends = False
+    least_squares = False
+
+
+METRICS = {"euclidean": Metric(), "manhattan": Manhattan(), "chebyshev": Chebyshev(), "cosine": Cosine()}

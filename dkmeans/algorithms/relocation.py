@@ -1,0 +1,68 @@
+"""Empty clusters take the rows that lie farthest from their centers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dkmeans.algorithms.clustering import Clustering, nearest_powers
+from dkmeans.algorithms.metric import Metric
+from dkmeans.engine import Loaded, Rows
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.exact import take
+from dkmeans.kernels.totals import Totals
+
+# A mean of equal rows can miss them by this share of their size. Such rows are not worth a center.
+_ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class FarRow:
+    power: float
+    position: int
+    label: int
+    weight: float
+    point: np.ndarray
+
+
+@dataclass(frozen=True)
+class Farthest:
+    count: int
+    rows: list[FarRow]
+
+    def __add__(self, other: "Farthest") -> "Farthest":
+        ranked = sorted(self.rows + other.rows, key=lambda row: (-row.power, row.position))
+        return Farthest(self.count, ranked[: self.count])
+
+
+def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Clustering, dict[int, np.ndarray]]:
+    """The clustering less the rows that are taken, and the point that each empty cluster moves to."""
+    empty = np.flatnonzero(clustering.totals.weights == 0)
+    if not len(empty) or not clustering.cost:
+        return clustering, {}
+    farthest = rows.map_reduce(_farthest, (metric.prepare(clustering.centers), len(empty))).rows
+    totals = Totals(clustering.totals.sums.copy(), clustering.totals.tallies.copy())
+    for row in farthest:
+        totals.sums[row.label] -= row.weight * row.point
+        totals.weights[row.label] -= row.weight
+    totals.weights[totals.weights < _ROUNDING * clustering.totals.weights] = 0
+    moves = {int(label): row.point for label, row in zip(empty, farthest, strict=False)}
+    return Clustering(clustering.centers, totals, clustering.cost), moves
+
+
+def _farthest(block: Loaded, shared: tuple[Centers, int]) -> Farthest:
+    centers, count = shared
+    labels, powers = nearest_powers(block, centers)
+    weights = block.points.weighted(np.ones(len(labels)))
+    noise = (_ROUNDING * np.abs(centers.values).max(axis=1)) ** centers.norm.exponent
+    rows = np.flatnonzero((powers > noise[labels]) & (weights > 0))
+    if len(rows) > count:
+        rows = rows[powers[rows] >= np.partition(powers[rows], -count)[-count]]
+    rows = rows[np.argsort(-powers[rows], kind="stable")[:count]]
+    fields = (
+        powers[rows],
+        block.block.positions()[rows],
+        labels[rows],
+        weights[rows],
+        take(block.points, rows),
+    )
+    return Farthest(count, [FarRow(*row) for row in zip(*fields, strict=True)])

@@ -1,0 +1,132 @@
+"""Priority sampling (Duffield, Lund and Thorup, 2007), in one pass.
+
+A row's key is a uniform draw over its priority, and the sample is the rows with the lowest keys. So samples
+of blocks merge into the sample of the whole, and the first rows of a sample are a sample too.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dkmeans.engine import Loaded, Rows, View, rows_of_sample
+from dkmeans.kernels.draws import uniform
+from dkmeans.kernels.exact import NotFiniteError
+from dkmeans.kernels.points import Points
+
+# A block sends only the rows that would be drawn if this share of the input were present, at weight one.
+_LEAST_PRESENT = 0.1
+
+_DRAW = np.dtype([("key", "f8"), ("weight", "f8"), ("importance", "f8"), ("position", "i8")])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every row whose key is below `threshold`, by key."""
+
+    values: np.ndarray
+    draws: np.ndarray
+    threshold: float
+    view: View
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def complete(self) -> bool:
+        """Whether it holds every row that has a weight."""
+        return self.threshold == math.inf
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each row's weight over its chance of being drawn, which makes sums over the sample unbiased."""
+        return np.maximum(self.draws["weight"], 1 / (self.draws["importance"] * self.threshold))
+
+    @property
+    def points(self) -> Points:
+        return self.view.points(self.values, self.weights)
+
+    def head(self, size: int) -> "Sample":
+        if size >= len(self):
+            return self
+        return Sample(self.values[:size], self.draws[:size], self.draws["key"][size], self.view)
+
+    def rows(self, k: int, *, threaded: bool) -> Rows:
+        return rows_of_sample(self.values, self.weights, self.view, k, threaded=threaded)
+
+
+@dataclass(frozen=True)
+class Request:
+    size: int
+    seed: int
+    threshold: float = math.inf
+    importance: Callable[[Loaded], np.ndarray] | None = None  # a row's priority is this times its weight
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A sample in pieces, which are joined only when there is much to drop."""
+
+    size: int
+    threshold: float
+    pieces: list[tuple[np.ndarray, np.ndarray]]
+    n_rows: int
+    n_weighted: int
+
+    def __add__(self, other: "Drawn") -> "Drawn":
+        counts = self.n_rows + other.n_rows, self.n_weighted + other.n_weighted
+        both = Drawn(self.size, min(self.threshold, other.threshold), self.pieces + other.pieces, *counts)
+        return both.joined() if sum(len(draws) for _, draws in both.pieces) > 1.5 * self.size else both
+
+    def joined(self) -> "Drawn":
+        """The same in one piece, by key, and no larger than asked for."""
+        values, draws = (np.concatenate(parts) for parts in zip(*self.pieces, strict=True))
+        kept, threshold = _lowest(draws["key"], self.size, self.threshold)
+        kept = kept[np.argsort(draws["key"][kept])]
+        piece = values.take(kept, axis=0), draws.take(kept)
+        return Drawn(self.size, threshold, [piece], self.n_rows, self.n_weighted)
+
+
+def draw(rows: Rows, request: Request) -> tuple[Sample, int]:
+    """The sample, and the number of rows present."""
+    drawn = rows.map_reduce(_draw, request).joined()
+    values, draws = drawn.pieces[0]
+    threshold = math.inf if len(values) == drawn.n_weighted else drawn.threshold
+    return Sample(values, draws, threshold, rows.view), drawn.n_rows
+
+
+def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
+    """`size` rows without replacement, or all if there are no more, and the number of rows present."""
+    sample, n_rows = draw(rows, Request(size, seed, threshold=size / (_LEAST_PRESENT * rows.size)))
+    return (sample, n_rows) if len(sample) == size or sample.complete else draw(rows, Request(size, seed))
+
+
+def _draw(block: Loaded, request: Request) -> Drawn:
+    values, weights, positions = block.block.values, block.block.weights, block.block.positions()
+    keys, importance = uniform(request.seed, positions), request.importance and request.importance(block)
+    with np.errstate(divide="ignore", over="ignore"):
+        for factor in (weights, importance):
+            if factor is not None:
+                keys /= factor
+    rows, threshold = _lowest(keys, request.size, request.threshold)
+    draws = np.empty(len(rows), _DRAW)
+    columns: tuple[Any, ...] = keys, weights, importance, positions
+    for name, column in zip(_DRAW.names or (), columns, strict=True):
+        draws[name] = 1 if column is None else column[rows]
+    drawn = values.take(rows, axis=0)
+    if not np.isfinite(drawn).all():
+        raise NotFiniteError(int(np.isfinite(values).all(axis=1).argmin()))
+    n_weighted = len(values) if weights is None else np.count_nonzero(weights)
+    return Drawn(request.size, threshold, [(drawn, draws)], len(values), int(n_weighted))
+
+
+def _lowest(keys: np.ndarray, size: int, threshold: float) -> tuple[np.ndarray, float]:
+    """Which keys lie below the threshold, once that is lowered to let at most `size` through."""
+    rows = np.flatnonzero(keys < threshold)
+    if len(rows) > size:
+        below = keys[rows]
+        threshold = np.partition(below, size)[size]
+        rows = rows[below < threshold]
+    return rows, threshold

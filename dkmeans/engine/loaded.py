@@ -1,0 +1,92 @@
+"""A block in memory, as a step sees it."""
+
+import uuid
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dkmeans.data.block import Block
+from dkmeans.kernels.assign import Assignment, nearest
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.exact import inverse_lengths
+from dkmeans.kernels.points import Points, as_points
+from dkmeans.kernels.totals import Totals
+
+
+@dataclass(frozen=True)
+class View:
+    """How rows become the points that are clustered: standardized, scaled to length one, both or neither."""
+
+    mean: np.ndarray | None = None
+    deviation: np.ndarray | None = None
+    directions: bool = False
+    token: int = field(default_factory=lambda: uuid.uuid4().int)
+
+    def points(self, values: np.ndarray, weights: np.ndarray | None) -> Points:
+        points = as_points(values, weights)
+        if self.mean is not None and self.deviation is not None:
+            points = points._replace(shift=np.array(self.mean), scale=1 / self.deviation)
+        return points._replace(factors=inverse_lengths(points)) if self.directions else points
+
+    def to_points(self, centers: np.ndarray) -> np.ndarray:
+        return centers if self.deviation is None else (centers - self.mean) * (1 / self.deviation)
+
+    def to_input(self, centers: np.ndarray) -> np.ndarray:
+        return centers if self.deviation is None else centers * self.deviation + self.mean
+
+
+class Loaded:
+    """A block, and as many of its assignments as fit in `allowance` bytes.
+
+    An assignment records the centers it belongs to, so a stale, copied or lost one changes no result.
+    """
+
+    points: Points
+
+    def __init__(self, block: Block, allowance: float = 0) -> None:
+        self.block, self._allowance = block, allowance
+        self._assignments: dict[Hashable, Assignment] = {}
+        self._view_token: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loaded, (self.block, self._allowance)
+
+    def __sizeof__(self) -> int:
+        """What Dask weighs when it decides to spill or move this block."""
+        return self.block.values.nbytes + 8 * len(self.block.values)
+
+    def through(self, view: View) -> "Loaded":
+        if view.token != self._view_token:
+            self.points = view.points(self.block.values, self.block.weights)
+            if view.directions and not self.points.factors.all():  # A row of zeros has no direction.
+                self.block = self.block.select(self.points.factors != 0)
+                return self.through(view)
+            self._view_token, self._assignments = view.token, {}
+        return self
+
+    def assign(self, run: Hashable, centers: Centers) -> Totals:
+        """Total the clusters of `centers`, from where `run` left off if that is remembered."""
+        shape = (self.points.size, *centers.values.shape)
+        assignment = self._assignments.pop(run, None) or Assignment(
+            *shape
+        )  # Taken out: no two tasks share it.
+        totals = assignment.advance(self.points, centers)
+        if (
+            assignment.nbytes + sum(kept.nbytes for kept in self._assignments.copy().values())
+            <= self._allowance
+        ):
+            self._assignments[run] = assignment
+        return totals
+
+    def labels(self, centers: Centers) -> np.ndarray:
+        """Each row's nearest center. Not to be written to."""
+        for assignment in self._assignments.copy().values():
+            if np.array_equal(assignment.centers, centers.values):  # type: ignore[arg-type]
+                return assignment.labels
+        return nearest(self.points, centers)
+
+    def keep_only(self, runs: Any) -> None:
+        for run in self._assignments.keys() - runs:
+            self._assignments.pop(run, None)

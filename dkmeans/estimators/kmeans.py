@@ -1,0 +1,149 @@
+"""`KMeans`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dkmeans.algorithms import seeding
+from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
+from dkmeans.data import Data
+from dkmeans.engine import Rows
+from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.parameters import checked_centers, generator
+
+_RANDOM_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """What `callback` is given. Of several runs, it describes the one that leads."""
+
+    iteration: int
+    centers: np.ndarray  # after this iteration, in the input's units
+    inertia: float  # of those centers
+
+
+class KMeans(CenterModel):
+    """Exact k-means, in or out of memory.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default "euclidean"
+        Manhattan centers are medians; cosine centers have length one.
+    init : {"k-means||", "k-means++", "random"} or array, default "k-means||"
+        The first two name the same: oversampling, greedy k-means++ and a local search. "random" draws
+        distinct rows. From those or from an array the iterations are plain Lloyd's.
+    n_init : int or "auto", default "auto"
+        Independent runs, which share each pass; the best is kept. "auto" is one, or ten for "random".
+    max_iter : int, default 300
+        Iterations over all rows, at most.
+    tol : float, default 1e-4
+        A run ends when its centers' total squared shift is at most `tol` times the mean feature variance.
+        With 0 it ends when no label changes.
+    standardize : bool, default False
+        Measure distances with each feature at mean 0 and variance 1.
+    memory_limit : int or str, default "auto"
+        Bytes, or a size such as "2GB", that one process may spend on blocks and per-row state. It changes
+        the speed and never the result. "auto" is about a third of the process's memory.
+    callback : callable, optional
+        Called after each iteration with a record that has `iteration`, `centers` and `inertia`.
+    verbose : bool or "auto", default "auto"
+        Show progress; with "auto", only in a terminal or notebook and after a second.
+    random_state : int, RandomState or Generator, optional
+        One seed gives one result, under any chunking, scheduler or memory limit.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (n_clusters, n_features)
+        In the input's units. Largest cluster first, unless `init` is an array.
+    labels_ : int32 array
+        In the input's shape less the feature axis, lazy if the input is; -1 for a missing row.
+    inertia_ : float
+        The weighted sum of distances to the nearest center, squared for "euclidean".
+    cluster_sizes_ : int64 array of shape (n_clusters,)
+    n_iter_ : int
+    converged_ : bool
+        False if `max_iter` ended the run.
+    inertia_history_ : float64 array of shape (n_iter_,)
+        The inertia after each iteration.
+    n_passes_ : int
+        Passes over all rows, seeding included.
+    n_missing_ : int
+        Rows that were left out.
+    mean_, scale_ : float64 arrays of shape (n_features,), or None without `standardize`
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if the features have names.
+
+    Examples
+    --------
+    >>> model = KMeans(n_clusters=2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> model.cluster_centers_.ravel().tolist(), model.inertia_
+    ([0.5, 10.5], 1.0)
+    >>> model.predict([[3.0], [9.0]])
+    array([0, 1], dtype=int32)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        init: Any = "k-means||",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        standardize: bool = False,
+        memory_limit: int | str = "auto",
+        callback: Callable[[Iteration], Any] | None = None,
+        verbose: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.callback = callback
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _cluster(self, data: Data, rows: Rows) -> Run:
+        runs = [Run(centers) for centers in self._starts(rows, [self.n_clusters] * self._n_runs())]
+        run = best_of(last(self._iterate(rows, runs)))
+        seeding.check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
+        return run
+
+    def _centers_at_once(self) -> int:
+        return self.n_clusters * self._n_runs()
+
+    def _n_runs(self) -> int:
+        if not isinstance(self.init, str):
+            return 1  # Runs from the same centers are the same.
+        return int(self.n_init) if self.n_init != "auto" else _RANDOM_RUNS if self.init == "random" else 1
+
+    def _starts(self, rows: Rows, ks: Sequence[int]) -> list[np.ndarray]:
+        """Starting centers for each k, from the same passes."""
+        if not isinstance(self.init, str):
+            given = (rows.view.to_points(checked_centers(self.init, k, rows.n_features)) for k in ks)
+            return [self._metric.project(centers) for centers in given]
+        if self.init == "random":
+            return seeding.random_rows(rows, ks, generator(self.random_state))
+        return seeding.searched(rows, ks, self._metric, generator(self.random_state))
+
+    def _iterate(self, rows: Rows, runs: Sequence[Run]) -> Iterator[list[Run]]:
+        """Lloyd's loop under this model's parameters, reporting to its callback."""
+        rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
+        reported = max(len(run.history) for run in runs)
+        for state in lloyd(rows, runs, rules):
+            yield state
+            while self.callback and reported < max(len(run.history) for run in state):
+                reported += 1
+                leader = best_of(state).result
+                self.callback(Iteration(reported, rows.view.to_input(leader.centers).copy(), leader.cost))

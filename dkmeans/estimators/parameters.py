@@ -1,0 +1,94 @@
+"""What each parameter may be, checked before any row is read."""
+
+import numbers
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dkmeans.algorithms.metric import METRICS
+from dkmeans.engine import parse_limit
+
+# Clusters x features. Each task handles a few float64 arrays of this size: 1 GiB apiece at the limit.
+MAX_CENTER_VALUES = 1 << 27
+
+INITS = ("k-means||", "k-means++", "random")
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+_COUNT = "a whole number of at least 1"
+_COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or _is_count(value)
+_RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "n_clusters": (_COUNT, _is_count),
+    "metric": (
+        f"one of {', '.join(map(repr, METRICS))}",
+        lambda value: isinstance(value, str) and value in METRICS,
+    ),
+    "init": (
+        f"{', '.join(map(repr, INITS))} or an array of centers",
+        lambda value: value in INITS if isinstance(value, str) else np.ndim(value) > 0,
+    ),
+    "n_init": _COUNT_OR_AUTO,
+    "batch_size": _COUNT_OR_AUTO,
+    "n_landmarks": _COUNT_OR_AUTO,
+    "max_iter": (_COUNT, _is_count),
+    "tol": (
+        "a number of at least 0",
+        lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf,
+    ),
+    "standardize": ("True or False", _is_flag),
+    "memory_limit": ("", lambda value: _is_auto(value) or parse_limit(value) >= 0),
+    "checkpoint": ("a path", lambda value: value is None or isinstance(value, str | os.PathLike)),
+    "callback": ("a function", lambda value: value is None or callable(value)),
+    "verbose": ("'auto', True or False", lambda value: _is_auto(value) or isinstance(value, int | np.bool_)),
+}
+
+
+def check_parameters(model: Any) -> None:
+    for name, value in vars(model).items():
+        if name in _RULES and not _RULES[name][1](value):
+            raise ValueError(f"{name} must be {_RULES[name][0]}; got {value!r}.")
+
+
+def check_size(k: int, n_features: int) -> None:
+    if int(k) * n_features > MAX_CENTER_VALUES:
+        raise ValueError(
+            f"{k:,} clusters of {n_features:,} features make {int(k) * n_features:,} values, "
+            f"and the limit is {MAX_CENTER_VALUES:,}."
+        )
+
+
+def checked_centers(init: Any, k: int, n_features: int) -> np.ndarray:
+    centers = np.array(init, dtype=np.float64, order="C")
+    if centers.shape != (k, n_features):
+        raise ValueError(
+            f"The shape of the initial centers {centers.shape} does not match the number of clusters "
+            f"and of features, {(k, n_features)}."
+        )
+    if not np.isfinite(centers).all():
+        raise ValueError("The initial centers contain NaN or infinity.")
+    return centers
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """As in scikit-learn, None follows `numpy.random.seed`."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if isinstance(random_state, numbers.Integral):
+        if random_state < 0:
+            raise ValueError(f"random_state must not be negative; got {random_state}.")
+        return np.random.default_rng(int(random_state))
+    return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32))

@@ -1,0 +1,113 @@
+"""Rows as the kernels see them: stored in any dtype, widened a few values at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from dkmeans.kernels.vector import F32, F64, I32, Array, Vec, concatenate, lane_numbers, loop, when, where
+
+# Numba has no float16 arrays. A record with one field carries the bits and says what they are.
+_HALF = np.dtype([("half", np.uint16)])
+
+
+class Points(NamedTuple):
+    """Row i stands for the point `(values[i] - shift) * scale * factors[i]`; None leaves a term out.
+
+    Standardizing and normalizing thus happen in registers, never in a copy.
+    """
+
+    values: Any
+    weights: Any  # empty when all are one
+    shift: Any = None
+    scale: Any = None
+    factors: Any = None
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def precision(self) -> type[np.floating]:
+        """The narrowest float that holds the points exactly."""
+        fits = self.values.itemsize <= 2 or self.values.dtype == np.float32
+        return np.float32 if fits and self.shift is None and self.factors is None else np.float64
+
+    def weighted(self, amounts: np.ndarray) -> np.ndarray:
+        return amounts * self.weights if len(self.weights) else amounts
+
+    def read(self, rows: Sequence[Vec], features: Features) -> Vec:
+        """Emit the load of a few features of each of `rows`, end to end and without rounding."""
+
+        def each(part: Array) -> Vec:
+            return concatenate([features.of(part)] * len(rows))
+
+        x = _widen(
+            concatenate([features.of(_as_numbers(self.values)[row]) for row in rows]), self.values.dtype
+        )
+        if self.shift is not None:
+            x = (x.to(F64) - each(self.shift)) * each(self.scale)
+        if self.factors is not None:
+            x = x.to(F64) * concatenate([self.factors[row].splat(features.lanes) for row in rows])
+        return x
+
+
+def as_points(values: np.ndarray, weights: np.ndarray | None = None) -> Points:
+    values = _read_only(values.view(_HALF) if values.dtype == np.float16 else values)
+    return Points(values, _read_only(np.empty(0) if weights is None else weights))
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles anew for read-only arrays, so let every array be one."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+class Features(NamedTuple):
+    """A run of consecutive features. The last run of a row may be short, and then has a mask."""
+
+    start: Vec
+    lanes: int
+    mask: Vec | None
+
+    def of(self, row: Array) -> Vec:
+        return row.load(self.start, self.lanes, self.mask)
+
+
+def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
+    """Emit the caller's loop body twice: in a loop over the whole runs, and for the short last one."""
+    whole = count & -lanes
+    with loop(whole, lanes) as start:
+        yield Features(start, lanes, None)
+    with when(whole < count):
+        yield Features(whole, lanes, lane_numbers(lanes) < (count - whole).cast("trunc", I32))
+
+
+def _as_numbers(values: Array) -> Array:
+    if not isinstance(values.dtype, types.Record):
+        return values
+    return Array(
+        Vec(values.pointer).cast("bitcast", ir.IntType(16).as_pointer()).raw, values.shape, values.dtype
+    )
+
+
+def _widen(stored: Vec, dtype: types.Type) -> Vec:
+    if isinstance(dtype, types.Float):
+        return stored
+    if isinstance(dtype, types.Record):
+        return _widen_half(stored.cast("zext", I32))
+    signed = isinstance(dtype, types.Integer) and dtype.signed
+    return stored.cast("sitofp" if signed else "uitofp", F32 if stored.kind.width <= 16 else F64)
+
+
+def _widen_half(half: Vec) -> Vec:
+    """Decode float16 with integer steps, which need no CPU feature."""
+    magnitude = (half & 0x7FFF) << 13
+    finite = (magnitude.cast("bitcast", F32) * 2.0**112).bits()
+    bits = where((half & 0x7FFF) > 0x7BFF, magnitude | 0x7F800000, finite)
+    return (bits | (half & 0x8000) << 16).cast("bitcast", F32)

@@ -1,0 +1,123 @@
+"""Each cluster's sum, weight and squared error, kept up to date from the rows that change cluster."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dkmeans.kernels import exact
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.jit import jit, jit_sums
+from dkmeans.kernels.norms import L2, Norm
+from dkmeans.kernels.points import Points, as_points
+from dkmeans.kernels.vector import Array, Variable, Vec, concatenate, emitted, when
+
+_SIZE, _WEIGHT, _SQUARES, _COST = range(4)
+# A running figure that falls this far below its peak has lost four digits, and is counted afresh.
+_MAX_CANCELLATION = 1e4
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What a pass learns of each cluster. Totals of different blocks add up."""
+
+    sums: np.ndarray  # (k, d), weighted
+    tallies: np.ndarray  # (k, 4): the properties below
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sums + other.sums, self.tallies + other.tallies)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.tallies[:, _SIZE].astype(np.int64)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.tallies[:, _WEIGHT]
+
+    @property
+    def squares(self) -> np.ndarray:
+        """Weighted squared Euclidean distances to the center."""
+        return self.tallies[:, _SQUARES]
+
+    @property
+    def powers(self) -> np.ndarray:
+        """Weighted distances to the center, in the norm's own power."""
+        return self.tallies[:, _COST]
+
+
+class Ledger(NamedTuple):
+    """A block's running totals."""
+
+    sums: Any
+    tallies: Any
+    peaks: Any  # the largest terms in each tally since it was counted afresh; infinite before that
+
+
+def new_ledger(k: int, n_features: int) -> Ledger:
+    return Ledger(np.zeros((k, exact.padded(n_features))), np.zeros((k, 4)), np.full((k, 4), np.inf))
+
+
+@emitted()
+def enter(points: Points, row: Vec, centers: Array, label: Vec, sign: Vec, ledger: Ledger) -> None:
+    """Add a row to a cluster's totals, or with a sign of -1 take it out."""
+    weight = Variable(sign)
+    with when(points.weights.shape[0] > 0):
+        weight.value = sign * points.weights[row]
+    squares = exact.add_row(points, row, weight.value, centers, label, ledger.sums) * weight.value
+    entry = concatenate([term.splat(1) for term in (sign, weight.value, squares, squares)])
+    ledger.tallies[label].store(0, ledger.tallies[label].load(0, 4) + entry)
+
+
+def recenter(old: np.ndarray, new: np.ndarray, norm: Norm, ledger: Ledger, drift: np.ndarray) -> None:
+    """Refer the ledger's squares to moved centers, and add the moves to each cluster's drift."""
+    _recenter(as_points(old), new, norm, ledger, drift)
+
+
+@jit_sums
+def _recenter(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger, drift: np.ndarray) -> None:
+    old, (sums, tallies, peaks) = before.values, ledger
+    moves, largest, second = np.empty(len(new)), 0.0, 0.0
+    for j in range(len(new)):
+        moves[j] = exact.root(norm, exact.power(before, j, norm, new, j))
+        largest, second = max(largest, moves[j]), max(second, min(largest, moves[j]))
+        weight, change, magnitude = tallies[j, _WEIGHT], 0.0, 0.0
+        for f in range(new.shape[1] if moves[j] else 0):
+            step = new[j, f] - old[j, f]
+            change += step * (weight * (old[j, f] + new[j, f]) - 2 * sums[j, f])
+            magnitude += abs(step) * weight * (abs(old[j, f]) + abs(new[j, f]))
+        peaks[j, _WEIGHT] = max(peaks[j, _WEIGHT], weight)
+        peaks[j, _SQUARES] = max(peaks[j, _SQUARES], tallies[j, _SQUARES] + magnitude)
+        tallies[j, _SQUARES] += change
+        tallies[j, _COST] = tallies[j, _SQUARES]
+    for j in range(len(new) if largest else 0):  # Rounded up.
+        drift[j] = (drift[j] + moves[j] + (second if moves[j] == largest else largest)) * (
+            1 + 2.0**-23
+        ) + 1e-37
+
+
+def recount(points: Points, centers: Centers, labels: np.ndarray, ledger: Ledger) -> Totals:
+    """The ledger's totals, after counting afresh every cluster whose figures cancellation has worn."""
+    _recount(points, centers.values, labels, ledger)
+    totals = Totals(ledger.sums[:, : centers.values.shape[1]].copy(), ledger.tallies.copy())
+    if not isinstance(centers.norm, L2):  # Only squares follow a moving center without a look at the rows.
+        powers = exact.powers(points, centers.norm, centers.values, labels)
+        totals.powers[:] = np.bincount(labels, points.weighted(powers), len(centers))
+    return totals
+
+
+@jit
+def _recount(points: Points, centers: np.ndarray, labels: np.ndarray, ledger: Ledger) -> None:
+    sums, tallies, peaks = ledger
+    worn, any_worn = np.empty(len(centers), np.bool_), False
+    for j in range(len(centers)):
+        worn[j] = not (
+            tallies[j, _WEIGHT] * _MAX_CANCELLATION >= peaks[j, _WEIGHT]
+            and tallies[j, _SQUARES] * _MAX_CANCELLATION >= peaks[j, _SQUARES]
+        )
+        if worn[j]:
+            any_worn = True
+            sums[j], tallies[j], peaks[j] = 0.0, 0.0, 0.0
+    for row in range(np.uint64(len(labels) if any_worn else 0)):
+        if worn[np.uint32(labels[row])]:
+            enter(points, row, centers, labels[row], 1.0, ledger)
