@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# "lowest-direct" installs the oldest versions that pyproject.toml allows.
+RESOLUTION ?= highest
+
+.PHONY: demo test check clean
+
+demo: $(VENV)/demo.installed
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/test.installed
+	PATH="$(BIN):$$PATH" ci/test.sh
+
+check: $(VENV)/lint.installed
+	PATH="$(BIN):$$PATH" ci/lint.sh
+	PATH="$(BIN):$$PATH" ci/test-other-cpus.sh
+	PATH="$(BIN):$$PATH" ci/wheel.sh
+
+clean:
+	rm -rf $(VENV) output
+
+# uv, because the pip that comes with Python 3.11 knows no dependency groups.
+$(VENV)/uv.installed:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.8"
+	touch $@
+
+demo_needs := --editable ".[plot]"
+test_needs := --editable ".[all]" --group test
+lint_needs := $(test_needs) --group lint
+
+$(VENV)/%.installed: pyproject.toml $(VENV)/uv.installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --resolution $(RESOLUTION) $($*_needs)
+	touch $@
