@@ -59,9 +59,8 @@ def as_list(features: Features) -> list[Any]:
 
 
 def find(wanted: Sequence[Any], names: Sequence[Any], noun: str) -> list[int]:
-    """The position of each wanted name; a number that is no name is a position itself."""
-    known = {name: position for position, name in enumerate(names)}
-    known = {position: position for position in range(len(names))} | known
+    """The position of each wanted name; a number is a position itself."""
+    known = {key: position for position, name in enumerate(names) for key in (position, name)}
     if absent := [name for name in wanted if name not in known]:
         raise ValueError(f"The data has no {noun} {listing(absent)}. It has {listing(names)}.")
     if len(set(names)) < len(names) and (twice := [name for name in wanted if names.count(name) > 1]):

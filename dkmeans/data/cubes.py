@@ -19,6 +19,7 @@ class Cube(Catalog):
     dims: Names | None = None
     ticks: Mapping[str, Names] | None = None  # for the dimensions whose positions have names
     dress: Callable[[Names, Any], Any] | None = None  # takes the label map's dimensions, and the map
+    default: int | None = None  # the feature axis, where the format settles it
 
     def select(self, features: Features) -> Layout:
         source, dims = self.source, self.dims
@@ -47,8 +48,8 @@ class Cube(Catalog):
     def _axis(self, features: Features) -> tuple[int, list[Any] | None]:
         """The feature axis, and the features wanted from it if not all."""
         ndim, dims = self.source.ndim, self.dims or ()
-        if features is None and ndim == 2:
-            return 1, None
+        if features is None and (ndim == 2 or self.default is not None):
+            return 1 if self.default is None else self.default, None
         if isinstance(features, int) and -ndim <= features < ndim:
             return features % ndim, None
         wanted = as_list(features)
@@ -73,6 +74,8 @@ class Cube(Catalog):
         wanted = as_list(features)
         if len(wanted) == 1 and wanted[0] in (self.dims or ()):
             return features
+        if self.default is not None:
+            return None
         # Axis numbers and positions mean nothing once a cube is flattened to rows, or the reverse.
         alike = (map_ndim == 1) == (self.source.ndim == 2)
         positional = isinstance(features, int) or not names

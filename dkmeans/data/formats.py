@@ -11,6 +11,13 @@ from dkmeans.data.cubes import Cube
 from dkmeans.data.location import Location
 from dkmeans.data.sources import DaskSource, MemorySource, NpySource
 
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_PARQUET = (".parquet", ".parq", ".pq")
+_DELIMITED = (".csv", ".tsv", ".txt")
+_NETCDF = (".nc", ".nc4")
+_GEOTIFF = (".tif", ".tiff")
+_FILES = (".npy", *_PARQUET, *_DELIMITED, *_NETCDF, *_GEOTIFF)
+
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
     """`isinstance`, without importing a package that the caller has not."""
@@ -28,7 +35,8 @@ def discover(source: Any, storage_options: dict[str, Any] | None = None) -> tupl
     if type(source) is np.ndarray:
         return Cube(MemorySource(source)), None
     if is_a(source, "zarr", "Array", "Group"):
-        from dkmeans.data.stores import from_zarr, place_of
+        from dkmeans.data.stores import from_zarr
+        from dkmeans.data.zarr_source import place_of
 
         return from_zarr(source), place_of(source)
     return _from_object(source), None
@@ -37,6 +45,16 @@ def discover(source: Any, storage_options: dict[str, Any] | None = None) -> tupl
 def _from_object(source: Any) -> Catalog:
     if is_a(source, "dask.array", "Array"):
         return Cube(DaskSource(source))
+    if is_a(source, "dask.dataframe", "Series"):
+        return Cube(DaskSource(source.to_dask_array()))
+    if (eager := is_a(source, "pandas", "DataFrame")) or is_a(source, "dask.dataframe", "DataFrame"):
+        from dkmeans.data.frames import DaskFrame, Frame
+
+        return Frame(source) if eager else DaskFrame(source)
+    if is_a(source, "xarray", "DataArray", "Dataset"):
+        from dkmeans.data.labelled import from_xarray
+
+        return from_xarray(source)
     if is_a(source, "scipy.sparse", "sparray", "spmatrix") or is_a(source, "sparse", "SparseArray"):
         raise TypeError("Sparse data was passed, but dense data is required. Convert it with .toarray().")
     return Cube(MemorySource(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source)))
@@ -44,10 +62,26 @@ def _from_object(source: Any) -> Catalog:
 
 def _from_path(location: Location) -> Catalog:
     system, path = location.resolve()
+    system.invalidate_cache()  # The input may have been rewritten since it was last listed.
+    suffix = location.suffix
+    if suffix not in _FILES and any(system.exists(f"{path}/{name}") for name in _ZARR_METADATA):
+        from dkmeans.data.stores import from_store
+
+        return from_store(location)
     if not system.exists(path):
         raise FileNotFoundError(f"There is no file or folder {location}.")
-    if location.suffix == ".npy":
-        return Cube(NpySource(location))
-    from dkmeans.data.stores import from_zarr, open_zarr
+    if suffix in _PARQUET or (suffix != ".zarr" and system.isdir(path)):
+        from dkmeans.data.parquet import Parquet
 
-    return from_zarr(open_zarr(location))
+        return Parquet(location)
+    if suffix in _DELIMITED:
+        from dkmeans.data.delimited import Delimited
+
+        return Delimited(location)
+    if suffix in _NETCDF + _GEOTIFF:
+        from dkmeans.data.labelled import from_geotiff, from_netcdf
+
+        return from_netcdf(location) if suffix in _NETCDF else from_geotiff(location)
+    if suffix == ".npy":
+        return Cube(NpySource(location))
+    raise ValueError(f"{location} is neither a Zarr store nor a file that ends in {', '.join(_FILES)}.")

@@ -28,7 +28,7 @@ class Location:
         return cls(url.rstrip("/") or url, options or {})
 
     def __str__(self) -> str:
-        return self.url if self.local else re.sub(r"(?<=://)[^/]*@|\?.*", "", self.url)
+        return self.url if self.local else re.sub(r"(?<=://)([^/]*:.*|[^/]*)@|\?.*", "", self.url)
 
     @property
     def local(self) -> bool:

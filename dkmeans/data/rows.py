@@ -26,6 +26,8 @@ class Encoding:
         marks = [attributes.get(name) for name in ("_FillValue", "missing_value", "nodata")]
         missing += tuple(value for mark in marks if mark is not None for value in np.ravel(mark).tolist())
         numbers = tuple(float(value) if isinstance(value, str) else value for value in missing)
+        if attributes.get("_Unsigned") == "true" and dtype.kind == "u":  # The marks were stored signed too.
+            numbers = tuple(number % 256**dtype.itemsize for number in numbers)
         return cls(dtype, numbers, attributes.get("scale_factor", 1), attributes.get("add_offset", 0))
 
     @property

@@ -14,6 +14,8 @@ from dask.task_spec import Task, TaskRef
 
 from dkmeans.data.location import Location
 
+MAX_CHUNK_BYTES = 4 << 30
+
 Box = tuple[slice, ...]
 Edges = Sequence[int]  # where the chunks of one axis begin, and where the last one ends
 
@@ -110,6 +112,7 @@ class DaskSource(Source):
     @cached_property
     def _edges(self) -> list[Edges]:
         array = self.array.copy().compute_chunk_sizes() if self.counting_passes else self.array
+        check_chunk(array.chunksize, self.dtype, "the Dask array")
         return [edges_of(lengths) for lengths in array.chunks]
 
     @property
@@ -184,6 +187,15 @@ class StackSource(Source):
 
 def _stack(*planes: np.ndarray) -> np.ndarray:
     return (np.ma if any(map(np.ma.isMaskedArray, planes)) else np).stack(planes)
+
+
+def check_chunk(shape: Sequence[int], dtype: np.dtype, place: object) -> None:
+    """Refuse a chunk too large to be one task's share."""
+    if (size := math.prod(shape) * dtype.itemsize) > MAX_CHUNK_BYTES:
+        raise ValueError(
+            f"One chunk of {place} has shape {tuple(shape)} and takes {size / 2**30:.1f} GiB in memory; the "
+            f"limit is {MAX_CHUNK_BYTES >> 30} GiB. Store the data in smaller chunks."
+        )
 
 
 def extent(box: Box) -> tuple[int, ...]:

@@ -2,10 +2,10 @@
 
 import base64
 import struct
+from contextlib import suppress
 from typing import Any
 
 import zarr
-from zarr.storage import FsspecStore, LocalStore
 
 from dkmeans.data.catalog import Catalog, Names
 from dkmeans.data.cubes import Cube, Group
@@ -14,26 +14,41 @@ from dkmeans.data.rows import Encoding
 from dkmeans.data.zarr_source import ZarrSource
 
 
-def open_zarr(location: Location) -> Any:
+def from_store(location: Location) -> Catalog:
     options = None if location.local else location.options or None
-    return zarr.open(location.url, mode="r", storage_options=options)
-
-
-def place_of(node: Any) -> str | None:
-    """The path or URL of an array or group, if its store has one."""
-    store = node.store
-    if isinstance(store, LocalStore):
-        return str(Location.of(store.root / node.path, None))
-    if isinstance(store, FsspecStore):
-        return str(Location(store.fs.unstrip_protocol(f"{store.path}/{node.path}".rstrip("/")), {}))
-    return None
+    try:
+        node = zarr.open(location.url, mode="r", storage_options=options)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"The Zarr metadata of {location} is damaged: {error}") from None
+    if isinstance(node, zarr.Array) and (dims := _dims(node)):
+        # The path of one variable still gets the coordinates that lie beside it.
+        parent, _, name = location.url.rpartition("/")
+        with suppress(OSError, ValueError):
+            group = zarr.open_group(parent, mode="r", storage_options=options)
+            if any(dim in group for dim in dims) and name in (variables := _group(group)).names:
+                return variables.variable(name)
+    return from_zarr(node)
 
 
 def from_zarr(node: Any) -> Catalog:
-    if isinstance(node, zarr.Array):
-        return _cube(node)
-    arrays = dict(sorted(node.arrays()))
-    return Group(tuple(arrays), lambda name: _cube(arrays[name]))
+    return _cube(node) if isinstance(node, zarr.Array) else _group(node)
+
+
+def _group(group: Any) -> Group:
+    arrays = dict(sorted(group.arrays()))
+    # Named dimensions on every array mark a group that xarray can open.
+    if not (any(map(_dims, arrays.values())) and all(_dims(each) for each in arrays.values() if each.ndim)):
+        return Group(tuple(arrays), lambda name: _cube(arrays[name]))
+    from dkmeans.data.labelled import group_of, xr
+
+    dataset = xr.open_zarr(
+        group.store,
+        group=group.path or None,
+        chunks=None,
+        consolidated=not group.path and group.metadata.consolidated_metadata is not None,
+        decode_timedelta=False,
+    )
+    return group_of(dataset, lambda name: _cube(arrays[name]))
 
 
 def _dims(array: Any) -> Names | None:

@@ -22,12 +22,11 @@ import zarr
 from dask.task_spec import Task
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.buffer import default_buffer_prototype
-from zarr.storage import LocalStore, MemoryStore
+from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
 from dkmeans.data.location import Location, unseen
-from dkmeans.data.sources import Box, Edges, Source, extent, overlaps, regular_edges
+from dkmeans.data.sources import Box, Edges, Source, check_chunk, extent, overlaps, regular_edges
 
-MAX_CHUNK_BYTES = 4 << 30
 # What one task may have on its way from a remote store: more hides latency, less saves memory.
 REQUESTS_IN_FLIGHT = 32
 BYTES_IN_FLIGHT = 32 << 20
@@ -78,6 +77,16 @@ def _chain(codecs: Iterable[dict[str, Any]], dtype: np.dtype) -> Chain | None:
     return Chain(decoders, dtype.newbyteorder(">" if big else "<"))
 
 
+def place_of(node: Any) -> str | None:
+    """The path or URL of an array or group, if its store has one."""
+    store = node.store
+    if isinstance(store, LocalStore):
+        return str(Location.of(store.root / node.path, None))
+    if isinstance(store, FsspecStore):
+        return str(Location(store.fs.unstrip_protocol(f"{store.path}/{node.path}".rstrip("/")), {}))
+    return None
+
+
 class ZarrSource(Source):
     """A Zarr array of either format, sharded or not, in any store."""
 
@@ -89,13 +98,9 @@ class ZarrSource(Source):
                 array = zarr.open_array(self.root, path=array.path, mode="r")
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
         self.prefix = f"{array.path}/" if array.path else ""
-        self.place = str(Location(f"{self.root or array.store}/{array.path}".rstrip("/"), {}))
+        self.place = place_of(array) or f"the Zarr array in a {type(array.store).__name__}"
         self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
-        if self.chunk_bytes > MAX_CHUNK_BYTES:
-            raise ValueError(
-                f"One chunk of {self.place} decodes to {self.chunk_bytes / 2**30:.1f} GiB, and the limit is "
-                f"{MAX_CHUNK_BYTES >> 30} GiB. Store the array in smaller chunks than {self.chunks}."
-            )
+        check_chunk(self.chunks, self.dtype, self.place)
         self.chain: Chain | None
         self.index_chain: Chain | None = None
         metadata: Any = array.metadata

@@ -1,0 +1,124 @@
+"""pandas and Dask dataframes."""
+
+import math
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.task_spec import Task, TaskRef
+
+from dkmeans.data.catalog import find
+from dkmeans.data.rows import kernel_dtype
+from dkmeans.data.sources import Box, DaskSource, Source
+from dkmeans.data.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.extras import require
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+
+
+class Frame(Table):
+    """A pandas dataframe."""
+
+    nan_is_null = True
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.dtypes = frame, frame.dtypes.tolist()
+        self.labels = frame.columns.tolist()
+        self.names = tuple(map(str, self.labels))
+        self.named = all(isinstance(label, str) for label in self.labels)
+        self.index = frozenset({"Unnamed: 0"})  # what pandas calls a saved index that it reads back
+
+    def column(self, position: int) -> Column | None:
+        name, dtype = self.names[position], self.dtypes[position]
+        dtype = getattr(dtype, "numpy_dtype", dtype)
+        if isinstance(dtype, pd.SparseDtype):
+            raise TypeError(f"Column {name!r} is sparse, but dense data is required.")
+        if not isinstance(dtype, np.dtype) or dtype.kind not in "biufcO":
+            return None
+        if dtype.kind != "O":
+            return Column(name, kernel_dtype(dtype))
+        values = self.sample(position).dropna()
+        if len(values) and isinstance(values.iloc[0], list | tuple | np.ndarray):
+            first = np.asarray(values.iloc[0])
+            if first.ndim == 1 and first.size and first.dtype.kind in "biuf":
+                # A list of Python ints says nothing of the lists after it.
+                exact = isinstance(values.iloc[0], np.ndarray)
+                return Column(name, kernel_dtype(first.dtype) if exact else np.dtype(float), len(first))
+        return Column(name, np.dtype(float)) if pd.api.types.infer_dtype(values) in _NUMBERS else None
+
+    def sample(self, position: int) -> Any:
+        return self.frame.iloc[:, position]
+
+    def pick(self, names: Sequence[str]) -> Any:
+        labels = [self.labels[position] for position in find(names, self.names, "column")]
+        return self.frame if labels == self.labels else self.frame[labels]
+
+    def source(self, columns: Sequence[Column]) -> Source:
+        return FrameSource(self.pick([column.name for column in columns]), columns)
+
+    def parts(self, frame: Any) -> Iterable[Any]:
+        return [frame]
+
+    def columns(self, names: Sequence[str]) -> Iterator[Any]:
+        table = require("pyarrow", "tables").Table
+        parts = self.parts(self.pick(names))
+        return (
+            batch for part in parts for batch in table.from_pandas(part, preserve_index=False).to_batches()
+        )
+
+
+class FrameSource(Source):
+    lazy = False
+
+    def __init__(self, frame: Any, columns: Sequence[Column]) -> None:
+        self.frame, self.columns = frame, columns
+        width, self.dtype = span(columns)
+        self.shape = (len(frame), width)
+
+    def box(self, box: Box) -> Task:
+        return Task(None, _rows, self.frame.iloc[box[0]], self.columns)
+
+
+class DaskFrame(Frame):
+    """A Dask dataframe."""
+
+    def sample(self, position: int) -> Any:
+        present = (part.dropna() for part in self.parts(self.frame[self.labels[position]]))
+        return next((part for part in present if len(part)), pd.Series([], dtype=object))
+
+    def parts(self, frame: Any) -> Iterable[Any]:
+        return (part.compute() for part in frame.to_delayed())
+
+    def source(self, columns: Sequence[Column]) -> Source:
+        import dask.array
+
+        parts = self.pick([column.name for column in columns]).to_delayed()
+        name, (width, dtype) = f"dkmeans-rows-{uuid.uuid4().hex}", span(columns)
+        graph = dict(parts[0].__dask_graph__())  # The parts share one graph.
+        for number, part in enumerate(parts):
+            graph[name, number, 0] = Task((name, number, 0), _rows, TaskRef(part.key), columns)
+        return DaskSource(dask.array.Array(graph, name, ((math.nan,) * len(parts), (width,)), dtype))
+
+
+def _rows(frame: Any, columns: Sequence[Column]) -> np.ndarray:
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return frame.to_numpy(kernel_dtype(np.result_type(*dtypes)))
+    return side_by_side(
+        [_values(series, each) for (_, series), each in zip(frame.items(), columns, strict=True)]
+    )
+
+
+def _values(series: Any, column: Column) -> tuple[np.ndarray, np.ndarray | None]:
+    gaps = series.isna().to_numpy()
+    present = series[~gaps] if gaps.any() else series
+    if column.width:
+        lists = present.tolist()
+        check_widths(column, np.array([np.size(each) for each in lists], int))
+        values = np.array(lists, column.dtype if column.dtype.kind == "f" or not lists else None)
+        values = values.reshape(-1, column.width)
+    else:
+        values = present.to_numpy(column.dtype if series.dtype.kind == "O" else None)
+    return values, None if present is series else gaps

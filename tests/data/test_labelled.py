@@ -1,0 +1,125 @@
+import dask.array as da
+import numpy as np
+import pytest
+import rioxarray
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dkmeans.data import open_data, reopen
+
+# rioxarray multiplies affine transforms in a way that the affine package warns of.
+pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning")
+
+BANDS = ["red", "green", "blue"]
+
+
+@pytest.fixture
+def scene(cube):
+    coords = {"band": BANDS, "y": np.arange(20.0)[::-1], "x": np.arange(30.0)}
+    return xr.DataArray(cube, coords, attrs={"_FillValue": -9999}).rio.write_crs(32633)
+
+
+def assert_map_lines_up(data, scene):
+    labels = data.wrap(da.zeros(data.shape, dtype=np.int32))
+    assert labels.dims == ("y", "x")
+    assert_array_equal(labels.y, scene.y)
+    assert labels.rio.crs == scene.rio.crs
+    assert labels.rio.nodata == -1
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_data_array_keeps_its_coordinates(rows, scene, pixels, lazy):
+    data = open_data(scene.chunk(y=7, band=1) if lazy else scene, features="band")
+    assert (data.lazy, data.feature_names) == (lazy, tuple(BANDS))
+    assert_array_equal(rows(data, 100), pixels, strict=True)
+    assert_map_lines_up(data, scene)
+    assert data.wrap(np.zeros((20, 30, 5))).dims == ("y", "x", "cluster")
+
+
+def test_nan_is_missing(rows, scene, pixels):
+    assert_array_equal(rows(open_data(scene.where(scene > 0).drop_attrs(), features="band"), 100), pixels)
+
+
+def test_bands_and_variables_are_matched_by_name(rows, scene, pixels):
+    shuffled = scene.isel(band=[2, 0, 1])
+    variables = xr.Dataset({band: scene.sel(band=band, drop=True) for band in shuffled.band.values.tolist()})
+    for source in (shuffled, variables, open_data(shuffled, features="band")):
+        assert_array_equal(rows(reopen(source, "band", None, BANDS, 2), 100), pixels)
+    with pytest.raises(ValueError, match="no variable 'green'"):
+        reopen(variables.drop_vars("green"), "band", None, BANDS, 2)
+
+
+def test_weights_are_aligned_by_dimension_name(blocks, scene):
+    weights = xr.DataArray(np.arange(600).reshape(20, 30), dims=("y", "x")).T
+    for block in blocks(open_data(scene, features="band"), 100, weights=weights):
+        assert_array_equal(block.weights, block.positions())
+
+
+WRITERS = {
+    "v2.zarr": lambda dataset, path: dataset.to_zarr(path, zarr_format=2),
+    "v3.zarr": lambda dataset, path: dataset.to_zarr(path, consolidated=False),
+    "hdf5.nc": lambda dataset, path: dataset.to_netcdf(path, engine="h5netcdf"),
+    "classic.nc": lambda dataset, path: dataset.to_netcdf(path, engine="scipy"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_stored_variables_are_masked_and_unpacked(rows, tmp_path, scene, pixels, name):
+    values = scene.where(scene > 0).drop_attrs(deep=False) / 4 + 10
+    dataset = values.to_dataset("band").rio.write_crs(32633)
+    dataset.red.encoding |= {"dtype": "i2", "scale_factor": 0.25, "add_offset": 10.0, "_FillValue": -1}
+    dataset.blue.encoding |= {"dtype": "f4", "_FillValue": -5.5}
+    WRITERS[name](dataset, tmp_path / name)
+    data = open_data(tmp_path / name, features=BANDS)
+    assert_allclose(rows(data, 300), pixels / 4 + 10)
+    assert_map_lines_up(data, scene)
+
+
+def test_the_path_of_one_variable_finds_its_coordinates(rows, tmp_path, scene, pixels):
+    xr.Dataset({"a": scene, "b": scene}).to_zarr(tmp_path, zarr_format=2)
+    data = open_data(tmp_path / "a", features="band")
+    assert_array_equal(rows(data, 300), pixels, strict=True)
+    assert_map_lines_up(data, scene)
+
+
+def test_unsigned_bytes_of_classic_netcdf(rows, tmp_path):
+    stored = xr.DataArray(np.int8([[1], [-2], [-1]]), attrs={"_Unsigned": "true", "_FillValue": np.int8(-1)})
+    stored.to_netcdf(tmp_path / "x.nc", engine="scipy")
+    assert rows(tmp_path / "x.nc").tolist() == [[1], [254]]
+
+
+def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
+    scene.rio.to_raster(
+        path := tmp_path / "scene.TIF", driver="GTiff", tiled=True, blockxsize=16, blockysize=16
+    )
+    data = open_data(path)
+    assert data.partition(256).regions[0].shape == (16, 16)
+    assert_array_equal(rows(data, 256, get=client.get), pixels, strict=True)
+    assert_map_lines_up(data, scene)
+    with rioxarray.open_rasterio(path) as opened:
+        assert_array_equal(rows(open_data(opened, features="band"), 256), pixels)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match=r"scene\.TIF cannot be seen"):
+        rows(data)
+
+
+def test_bands_with_scales_of_their_own(rows, tmp_path, scene, pixels):
+    scene.assign_attrs(scales=(1.0, 0.5, 2.0), offsets=(0.0, 1.0, 2.0)).rio.to_raster(tmp_path / "x.tif")
+    assert_array_equal(rows(tmp_path / "x.tif", 600), pixels * [1, 0.5, 2] + [0, 1, 2])
+
+
+@pytest.mark.parametrize("name", ["x.tif", "x.nc"])
+def test_files_are_read_from_s3(rows, s3, tmp_path, scene, pixels, name):
+    import s3fs
+
+    scene.rio.to_raster(tmp_path / "x.tif")
+    scene.to_netcdf(tmp_path / "x.nc", engine="h5netcdf")
+    s3fs.S3FileSystem(**s3.storage_options).put_file(tmp_path / name, url := f"{s3.url}/{name}")
+    assert_array_equal(rows(open_data(url, features="band", storage_options=s3.storage_options), 300), pixels)
+
+
+@pytest.mark.parametrize("name", ["x.tif", "x.nc"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_text("not what its name says")
+    with pytest.raises(OSError, match=f"Cannot read .*{name}"):
+        open_data(tmp_path / name)
