@@ -1,13 +1,15 @@
 """Where a job runs: on threads, on local worker processes or on a running scheduler."""
 
+import asyncio
 import logging
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 
 from dkmeans import __version__
 
@@ -15,6 +17,8 @@ from dkmeans import __version__
 CONNECT_SECONDS = 5
 # Long enough for workers that were started together with their scheduler.
 FIRST_WORKER_SECONDS = 10
+# How long the workers of an abandoned job get to leave before they are killed.
+GRACE_SECONDS = 0.3
 
 
 @contextmanager
@@ -27,7 +31,11 @@ def running_on(*, workers: int | None = None, scheduler: str | None = None) -> I
             yield
     elif workers is not None:
         with local_cluster(workers) as cluster, Client(cluster):
-            yield
+            try:
+                yield
+            except BaseException:
+                cluster.sync(_end_workers, cluster)
+                raise
     else:
         with dask.config.set(scheduler="threads"):
             yield
@@ -44,8 +52,19 @@ def local_cluster(workers: int) -> LocalCluster:
         dashboard_address=None,
         # Even without a dashboard the scheduler serves HTTP, by default on every interface.
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,  # A task's error is raised in the caller; once is enough.
+        preload=[*dask.config.get("distributed.worker.preload"), __name__],
     )
+
+
+def dask_setup(worker: Worker) -> None:
+    """Run by each local worker. Ctrl-C reaches the whole process group, but is for the caller to act on."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+async def _end_workers(cluster: LocalCluster) -> None:
+    """A running task cannot be cancelled, and an orderly close would wait seconds for it."""
+    await asyncio.gather(*(nanny.close(timeout=GRACE_SECONDS) for nanny in cluster.workers.values()))
 
 
 def connect(address: str) -> Client:

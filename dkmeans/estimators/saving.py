@@ -1,6 +1,7 @@
 """Estimators to and from the stored format."""
 
 import os
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -47,10 +48,10 @@ def save_model(
     *,
     overwrite: bool = False,
     labels: Any = None,
-    storage_options: dict[str, Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Store a fitted `model`, and beside it `labels` if they are given."""
-    write_record(describe(model), Target(path, overwrite, storage_options), labels)
+    write_record(describe(model), Target(path, overwrite, dict(storage_options or {})), labels)
 
 
 def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None = None) -> Any:

@@ -15,8 +15,8 @@ from zarr.storage import MemoryStore
 from dkmeans.data.output.ownership import METADATA
 from dkmeans.data.output.target import Put
 
-# What is computed at once: more keeps more workers busy, and costs this process twice as much memory.
-PIECE_BYTES = 32 * 2**20
+# What is computed at once: more keeps more workers busy, and costs this process several times as much.
+PIECE_BYTES = 16 * 2**20
 # Small blocks are joined into chunks of up to this size: fewer objects, but coarser reads.
 CHUNK_BYTES = 2 * 2**20
 
@@ -87,8 +87,8 @@ def _boxes(values: np.ndarray | da.Array) -> Iterator[Box]:
 
 def _chunk_shape(values: np.ndarray | da.Array) -> tuple[int, ...]:
     """Follow the blocks of a lazy array, so that on a regular grid none is computed twice."""
-    block = values.chunksize if isinstance(values, da.Array) else (1,) * values.ndim
-    if math.prod(block) * values.itemsize > PIECE_BYTES:
+    block = tuple(map(int, values.chunksize)) if isinstance(values, da.Array) else (1,) * values.ndim
+    if math.prod(block) * values.itemsize > 4 * PIECE_BYTES:  # Too large for one chunk: computed in parts.
         block = (1,) * values.ndim
     return _grown(block, values, CHUNK_BYTES)
 

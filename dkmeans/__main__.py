@@ -1,0 +1,8 @@
+"""`python -m dkmeans`, the same as the `dkmeans` command."""
+
+import sys
+
+from dkmeans.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""The `dkmeans` command. Each subcommand is a module with a `run`, imported only once it is chosen."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from dkmeans.cli.arguments import parse
+from dkmeans.cli.terminal import Terminal
+
+_INTERRUPTED = 130
+# Errors of these kinds explain themselves; any other is shown with the name of its type.
+_EXPLAINED = (ImportError, OSError, RuntimeError, TypeError, ValueError)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    args = parse(sys.argv[1:] if argv is None else argv)
+    terminal = Terminal(args.json, args.storage_options)
+    try:
+        with _plain_messages(terminal):
+            terminal.report(import_module(f"dkmeans.cli.{args.command}").run(args))
+    except KeyboardInterrupt:
+        terminal.say("dkmeans: interrupted")
+        # All is cleaned up by now, and a normal exit would wait for the tasks still on threads.
+        os._exit(_INTERRUPTED)
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        kind = "" if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: "
+        terminal.say(f"dkmeans: error: {kind}{error}")
+        return 1
+    return 0
+
+
+@contextmanager
+def _plain_messages(terminal: Terminal) -> Iterator[None]:
+    """Show each warning as one line, and drop other libraries' logs, which retell errors at length."""
+    logging.disable(logging.NOTSET if sys.flags.dev_mode else logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: terminal.say(f"dkmeans: warning: {message}")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,121 @@
+"""The grammar of the command line. It imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from dkmeans import __version__
+from dkmeans.cli.terminal import Terminal
+
+_MISUSED = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        Terminal().say(f"dkmeans: error: {message}; see '{self.prog} --help'.")
+        sys.exit(_MISUSED)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Read the arguments. `command` names the module of this package that runs them."""
+    parser = _Parser(
+        prog="dkmeans", description="Exact k-means for data that outgrows memory or one machine."
+    )
+    parser.add_argument("--version", action="version", version=f"dkmeans {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, add_arguments in [
+        ("fit", "Cluster an input; store the model and the labels.", _add_fit),
+        ("predict", "Label an input with a stored model.", _add_predict),
+    ]:
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        add_arguments(command)
+        _add_common(command)
+    words = list(argv)
+    if "--nodata" in words[:-1]:  # argparse takes a value such as -3.4e38 for an option.
+        at = words.index("--nodata")
+        words[at : at + 2] = [f"--nodata={words[at + 1]}"]
+    return parser.parse_args(words)
+
+
+def _add_fit(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("-k", "--n-clusters", type=_count, required=True, metavar="K", help="the number of clusters")
+    add("-o", "--output", required=True, metavar="RESULT.zarr", help="where the model and the labels go")
+    add("--labels", metavar="FILE", help="also write the labels as .npy, .parquet or .csv")
+    _add_clustering(command)
+
+
+def _add_predict(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="RESULT.zarr", help="what 'dkmeans fit' or save() wrote")
+    add("-o", "--output", required=True, metavar="LABELS", help="a .zarr, .npy, .parquet or .csv to write")
+
+
+def _add_clustering(command: argparse.ArgumentParser) -> None:
+    """Options named as the estimator's parameters. One that is not given leaves the estimator's default."""
+    add = command.add_argument_group("clustering").add_argument
+    add("--metric", help="euclidean (default), manhattan, chebyshev or cosine")
+    add("--init", help="'k-means||' (default), random, a .npy of centres or an earlier result")
+    add("--n-init", type=_count_or_auto, metavar="N", help="independent runs; the best is kept")
+    add("--max-iter", type=_count, metavar="N", help="the most iterations of a run (default 300)")
+    add("--tol", type=float, help="stop at this centre shift (default 1e-4); 0: when no label changes")
+    add("--standardize", action="store_true", help="give every feature unit variance")
+    add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
+    add("--checkpoint", metavar="PATH", help="keep the state here; the same command resumes from it")
+
+
+def _add_common(command: argparse.ArgumentParser) -> None:
+    command.add_argument("input", metavar="INPUT", help="Zarr, .npy, NetCDF, GeoTIFF, Parquet, CSV or TSV")
+    command.add_argument("--overwrite", action="store_true", help="replace an output that dkmeans wrote")
+    command.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+
+    add = command.add_argument_group("data").add_argument
+    add("--features", type=_features, metavar="A,B", help="an axis, a dimension, or columns or variables")
+    add("--nodata", type=_number, metavar="VALUE", help="leave out rows that hold this value (nan too)")
+    add("--keep", type=_names, default=[], metavar="A,B", help="id columns: no features; copied to a table")
+    add("--storage-options", type=_json_object, metavar="JSON", help="fsspec's options for every URL")
+
+    group = command.add_argument_group("where to run (default: threads)")
+    group.add_argument("--memory-limit", metavar="SIZE", help="what one process may spend, such as 2GB")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--workers", type=_count, metavar="N", help="start N worker processes on this machine")
+    add("--scheduler", metavar="ADDRESS", help="use a running Dask scheduler (tcp:// or tls://)")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+def _count_or_auto(text: str) -> int | str:
+    return text if text == "auto" else _count(text)
+
+
+def _number(text: str) -> float:
+    for kind in (int, float):  # A float would round a 64-bit integer.
+        with suppress(ValueError):
+            return kind(text)
+    raise argparse.ArgumentTypeError(f"expected a number, got {text!r}")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _features(text: str) -> int | str | list[str]:
+    """One word is an axis or a name; a comma makes a list of names."""
+    if "," in text:
+        return _names(text)
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(options := json.loads(text), dict):
+            return options
+    # The text is not quoted, because it may hold credentials.
+    raise argparse.ArgumentTypeError('expected a JSON object such as {"anon": true}')

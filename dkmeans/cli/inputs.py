@@ -1,0 +1,82 @@
+"""From arguments to the data, the estimator's parameters and the targets, for every command."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from dkmeans.cli.terminal import Summary
+from dkmeans.data import Data, open_data, reopen
+from dkmeans.data.location import Location
+from dkmeans.data.output import Target
+from dkmeans.estimators import load_model
+
+_PARAMETERS = (
+    "metric",
+    "init",
+    "n_init",
+    "max_iter",
+    "tol",
+    "standardize",
+    "memory_limit",
+    "checkpoint",
+    "random_state",
+)
+_SEEDINGS = ("k-means||", "k-means++", "random")
+
+
+def open_input(args: Namespace, model: Any = None) -> Data:
+    """Open the input as the options say, and otherwise as the training data of `model` was opened."""
+    nodata = model.nodata_ if model and args.nodata is None else args.nodata
+    names = getattr(model, "feature_names_in_", None)
+    options = args.storage_options
+    if model and args.features is None:
+        data = reopen(args.input, model.features_, nodata, names, model.map_ndim_, storage_options=options)
+    else:
+        data = open_data(args.input, features=args.features, nodata=nodata, storage_options=options)
+    if args.keep:
+        next(data.columns(args.keep), None)  # A mistyped name should fail before the job, not after.
+    found = data.feature_names or ()
+    if args.features is None and names is None and set(args.keep) & set(found):
+        return open_data(data, features=[name for name in found if name not in args.keep])
+    return data
+
+
+def parameters(args: Namespace) -> dict[str, Any]:
+    """The estimator's parameters that were given."""
+    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
+    if "init" in given and args.init not in _SEEDINGS:
+        given["init"] = _read_centers(Location.of(args.init, args.storage_options))
+    return given
+
+
+def _read_centers(location: Location) -> np.ndarray:
+    filesystem, path = location.resolve()
+    if not filesystem.exists(path):
+        raise FileNotFoundError(f"--init takes {', '.join(_SEEDINGS)} or a file, and there is no {location}.")
+    if location.suffix != ".npy":
+        return load_model(location.url, storage_options=location.options).cluster_centers_
+    with location.open() as file:
+        return np.load(file)
+
+
+def target_for(path: str, args: Namespace, *others: str) -> Target:
+    """The output at `path`, which must stay clear of the input and of `others`."""
+    return Target(path, args.overwrite, args.storage_options, [args.input, *others])
+
+
+def describe_input(data: Data, n_missing: int) -> Summary:
+    """What was used and what was left out."""
+    n_rows = int(np.prod(data.shape)) - n_missing
+    lines = {"rows": f"{n_rows:,}" + (f" ({n_missing:,} more left out as missing)" if n_missing else "")}
+    lines["features"] = str(data.n_features) + (
+        f": {listing(data.feature_names)}" if data.feature_names else ""
+    )
+    if data.skipped:
+        lines["skipped"] = listing(data.skipped)
+    return Summary({"n_rows": n_rows, "n_missing": n_missing, "skipped": list(data.skipped)}, lines)
+
+
+def listing(items: Any, most: int = 50) -> str:
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,74 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.exceptions import NotFittedError
+
+from dkmeans import KMeans, load_model, open_data
+from dkmeans.data.output import Record, Target, write_labels, write_record
+from dkmeans.estimators.saving import describe, fitted_attributes, save_model
+
+ROWS = np.array([[0.0, 0], [1, 100], [10, 1000], [11, 1100]])
+FRAME = pd.DataFrame(ROWS, columns=["a", "b"])
+
+
+@pytest.mark.parametrize("parameters", [{}, {"standardize": True}, {"init": ROWS[[3, 0]], "n_init": 1}])
+def test_a_loaded_model_equals_the_saved_one(tmp_path, parameters):
+    model = KMeans(2, random_state=0, **parameters).fit(FRAME)
+    model.save(tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    np.testing.assert_equal(loaded.get_params(), model.get_params())
+    np.testing.assert_equal(fitted_attributes(loaded), fitted_attributes(model))
+    np.testing.assert_array_equal(loaded.predict(FRAME[["b", "a"]]), model.labels_)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(loaded)).transform(FRAME), model.transform(FRAME))
+
+
+def test_a_loaded_model_remembers_features_and_a_nan_nodata(tmp_path):
+    cube = np.array([[[0, 1, np.nan], [10, 11, 12]]])
+    model = KMeans(2, random_state=0).fit(open_data(cube, features=0, nodata=np.nan))
+    model.save(tmp_path / "model")
+    assert load_model(tmp_path / "model").predict(cube).tolist() == [[1, 1, -1], [0, 0, 0]]
+
+
+def test_what_belongs_to_one_call_is_not_stored(tmp_path):
+    model = KMeans(2, callback=lambda iteration: None, random_state=np.random.RandomState(0)).fit(ROWS)
+    model.save(tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    assert (loaded.callback, loaded.random_state) == (None, None)
+    assert "labels" not in xr.open_zarr(tmp_path / "model")
+
+
+def test_a_model_goes_to_an_object_store_without_the_credentials(s3):
+    model, url = KMeans(2, random_state=0).fit(ROWS), f"{s3.url}/model.zarr"
+    save_model(model, url, labels=model.labels_, storage_options=s3.storage_options)
+    assert load_model(url, storage_options=s3.storage_options).inertia_ == model.inertia_
+    assert "dummy" not in str(xr.open_zarr(url, storage_options=s3.storage_options).attrs)
+
+
+def test_an_unfitted_model_is_not_saved(tmp_path):
+    with pytest.raises(NotFittedError):
+        KMeans().save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_labels_are_no_model(tmp_path):
+    write_labels(np.zeros(3, np.int32), Target(tmp_path / "labels.zarr"))
+    with pytest.raises(ValueError, match="holds no fitted model"):
+        load_model(tmp_path / "labels.zarr")
+
+
+@pytest.mark.parametrize("change", [{"estimator": "load_model"}, {"parameters": {"from_the_future": 1}}])
+def test_an_unknown_estimator_or_parameter_is_refused(tmp_path, change):
+    record = describe(KMeans(2).fit(ROWS))
+    write_record(Record(record.attributes | change, record.arrays), Target(tmp_path / "model"))
+    with pytest.raises(ValueError, match="newer dkmeans"):
+        load_model(tmp_path / "model")
+
+
+def test_a_model_of_format_version_1_still_loads():
+    model = load_model(Path(__file__).with_name("format-1.zarr"))
+    np.testing.assert_allclose(model.cluster_centers_, [[0.5, 50], [10.5, 1050]])
+    assert model.predict(FRAME[["b", "a"]]).tolist() == [0, 0, 1, 1]
