@@ -14,6 +14,8 @@ Names = tuple[str, ...]
 # Names listed in a message: enough to choose from, few enough to read.
 LISTED = 30
 
+_NO_TABLE = "Only a table has columns to keep, and this input is an array."
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -46,7 +48,11 @@ class Catalog(ABC):
 
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
         """These columns of a table, as Arrow record batches in input order."""
-        raise ValueError("Only a table has columns to keep, and this input is an array.")
+        raise ValueError(_NO_TABLE)
+
+    def without(self, names: Sequence[str]) -> "Catalog":
+        """This table, with these columns kept out of its default features."""
+        raise ValueError(_NO_TABLE)
 
 
 def listing(names: Sequence[Any]) -> str:

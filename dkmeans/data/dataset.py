@@ -88,6 +88,10 @@ class Data:
         """These columns of a table, in input order, as Arrow record batches."""
         return self._catalog.columns(names)
 
+    def without(self, names: Sequence[str]) -> "Data":
+        """This table, with these columns (ids, say) kept out of its default features."""
+        return Data(self._catalog.without(names), self.location, self.features, self.nodata)
+
     def partition(self, max_rows: int, *, weights: Any = None, labels: Any = None) -> Partition:
         """Cut the rows into blocks of about `max_rows`, with `weights` and `labels` cut alike."""
         source, axis, shape, recipe = self._layout.source, self._layout.axis, self.shape, self._recipe

@@ -29,16 +29,20 @@ duckdb = require("duckdb", "tables")
 # Values in a row group of the copy: more read faster, fewer need less memory while parsing.
 GROUP_VALUES = 1 << 20
 
-# Not left to the sniffer, which would drop rows that begin with # and miss quotes beyond its sample.
-_FIXED = """
-    nullstr = ['', 'NA', 'N/A', 'n/a', '#N/A', 'NaN', 'nan', 'NULL', 'null'], comment = '', quote = '"'
+_NULLS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+# Left to itself the sniffer drops rows that begin with #, and misses quotes beyond its sample. It gets no
+# integer type: it would round a later fraction, and take a first row with a fraction for a header.
+_SNIFF = """
+    SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv(
+        ?, nullstr = ?, comment = '', quote = '"',
+        auto_type_candidates = ['BOOLEAN', 'DOUBLE', 'DATE', 'TIME', 'TIMESTAMP', 'VARCHAR']
+    )
 """
-_READ = f"""read_csv(
-    $path, auto_detect = false, delim = $delim, skip = $skip, header = $header, columns = $columns,
-    escape = '"', {_FIXED}
-)"""
+_FORM = (
+    "The file must be UTF-8 text with one kind of line end and the same number of fields on every line, "
+    "and its numbers must have no decimal commas."
+)
 _SAMPLE_ROWS = 20_480  # as many as the sniffer looks at
-_NUMERIC = {"BIGINT", "UBIGINT", "HUGEINT", "BIGNUM", "DOUBLE"}
 _NUMBER_LIKE = r"[\s\pZ]*[-+\x{2212}(]?\p{Sc}?[.,]?\d[\d.,;''\s\pZ]*([eE][-+]?\d+)?[-)%\p{Sc}\s\pZ]*"
 
 
@@ -60,14 +64,7 @@ def _database(location: Location) -> Iterator[tuple[Any, str]]:
                 r"\n\s*(?:Possible |The search space|This type was|Column \S+ is being)", str(error)
             )[0]
             cause = " ".join(cause.replace(location.url, str(location)).split())
-            raise ValueError(
-                f"Cannot read {location}: {cause} (It must be UTF-8 text with the same number of fields on "
-                "every line, and numbers must have a decimal point and no decimal comma.)"
-            ) from None
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+            raise ValueError(f"Cannot read {location}: {cause} ({_FORM})") from None
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,33 +72,49 @@ class Reading:
     """How to read a file: its sniffed dialect, and the columns to parse. The others stay text."""
 
     location: Location
-    dialect: dict[str, Any]
+    delimiter: str
+    skip: int
+    header: bool
     names: Names
     kinds: dict[str, str]
 
     @contextmanager
-    def database(self) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """A connection, and the parameters of `_READ`."""
+    def rows(self, names: Sequence[str]) -> Iterator[Any]:
+        """These columns, as a DuckDB relation. They are picked by position, so no name enters a query."""
+        columns = {name: self.kinds.get(name, "VARCHAR") for name in self.names}
+        dialect = {"sep": self.delimiter, "skiprows": self.skip, "header": self.header, "na_values": _NULLS}
         with _database(self.location) as (connection, path):
-            columns = {name: self.kinds.get(name, "VARCHAR") for name in self.names}
-            yield connection, {"path": path, "columns": columns, **self.dialect}
+            table = connection.read_csv(
+                path, auto_detect=False, columns=columns, quotechar='"', escapechar='"', **dialect
+            )
+            yield table.select(", ".join(f"#{at + 1}" for at in find(names, self.names, "column")))
 
 
 class Delimited(Table):
     def __init__(self, location: Location) -> None:
         with _database(location) as (connection, path):
-            query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv(?, {_FIXED})"
-            ((delimiter, skip, header, columns),) = connection.execute(query, [path]).fetchall()
+            ((delimiter, skip, header, columns),) = connection.execute(_SNIFF, [path, _NULLS]).fetchall()
         if skip and not header:
             raise ValueError(
                 f"The first {skip} line(s) of {location} have another number of fields than the rest, and "
                 "no header follows them. Remove title rows, and write numbers without decimal commas."
             )
+        if len(columns) == 1 and re.search(r"[,;\t]", columns[0]["name"]):
+            raise ValueError(f"The lines of {location} do not split into columns. {_FORM}")
         self.types = {column["name"]: column["type"] for column in columns}
         self.names, self.named = tuple(self.types), header
-        self.reading = Reading(location, {"delim": delimiter, "skip": skip, "header": header}, self.names, {})
+        self.reading = Reading(location, delimiter, skip, header, self.names, {})
         # A dataframe's saved index is a first column with an empty name.
-        if header and re.fullmatch(r"column0+|Unnamed: 0", self.names[0]):
+        indexed = header and re.fullmatch(r"column0+|Unnamed: 0", self.names[0])
+        if not header:
+            with self.reading.rows(self.names) as rows:
+                first, second = [*rows.limit(2).fetchall(), (), ()][:2]
+            # pandas heads unnamed columns 0, 1, 2, ..., which the sniffer takes for a row.
+            counted = tuple(map(str, range(len(first))))
+            indexed = len(first) > 1 and first == (None, *counted[:-1])
+            if indexed or (first == counted and len(second) > 1 and all("." in str(x) for x in second)):
+                self.reading = replace(self.reading, header=True)
+        if indexed:
             self.index = frozenset(self.names[:1])
 
     def select(self, features: Features) -> Layout:
@@ -111,49 +124,43 @@ class Delimited(Table):
         try:
             layout = super().select(features)
         except ValueError:
-            with self.reading.database() as (connection, values):
-                sample = f"(FROM {_READ} LIMIT {_SAMPLE_ROWS})"
-                _check_text(connection, sample, values, suspects, self.reading.location)
+            for name in suspects:
+                with self.reading.rows([name]) as rows:
+                    _check_text(rows.limit(_SAMPLE_ROWS), name, self.reading.location)
             raise
         assert isinstance(layout.source, DelimitedSource)
         return replace(layout, source=DelimitedSource(layout.source.reading, suspects))
 
     def column(self, position: int) -> Column | None:
         name = self.names[position]
-        return Column(name, np.dtype(float)) if self.types[name] in {*_NUMERIC, "BOOLEAN"} else None
+        return Column(name, np.dtype(float)) if self.types[name] in ("DOUBLE", "BOOLEAN") else None
 
     def source(self, columns: Sequence[Column]) -> Source:
-        # Whole numbers too are read as floats: DuckDB would round a fraction that came after its sample.
-        kinds = {each.name: "BOOLEAN" if self.types[each.name] == "BOOLEAN" else "DOUBLE" for each in columns}
+        kinds = {column.name: self.types[column.name] for column in columns}
         return DelimitedSource(replace(self.reading, kinds=kinds))
 
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
         return self._batches([self.names[position] for position in find(names, self.names, "column")])
 
-    def _batches(self, names: Sequence[str]) -> Iterator[Any]:
+    def _batches(self, names: list[str]) -> Iterator[Any]:
         # As text, so that an id comes back as it was written.
-        with self.reading.database() as (connection, values):
-            yield from pa.RecordBatchReader.from_stream(connection.sql(_select(names), params=values))
+        with self.reading.rows(names) as rows:
+            yield from (batch.rename_columns(names) for batch in pa.RecordBatchReader.from_stream(rows))
 
 
-def _select(names: Sequence[str]) -> str:
-    return f"SELECT {', '.join(map(_quoted, names))} FROM {_READ}"
-
-
-def _check_text(connection: Any, table: str, values: Any, names: Sequence[str], location: Location) -> None:
+def _check_text(column: Any, name: str, location: Location) -> None:
     """Refuse a text column whose values mostly look like numbers."""
-    for name in names:
-        query = f"""
-            SELECT avg(regexp_full_match(text, '{_NUMBER_LIKE}')::INT),
-                   coalesce(first(text) FILTER (try_cast(text AS DOUBLE) IS NULL), first(text))
-            FROM (SELECT {_quoted(name)} AS text FROM {table}) WHERE text IS NOT NULL"""
-        ((share, example),) = connection.execute(query, values).fetchall()
-        if share is not None and share >= 0.5:
-            raise ValueError(
-                f"Column {name!r} of {location} mostly looks like numbers but reads as text, as in "
-                f"{example!r}. Remove stray words, unit rows, thousands separators and decimal commas "
-                "(write 1.5, not 1,5), or leave the column out with features=."
-            )
+    summary = f"""
+        avg(regexp_full_match(text, '{_NUMBER_LIKE}')::INT),
+        coalesce(first(text) FILTER (try_cast(text AS DOUBLE) IS NULL), first(text))
+    """
+    ((share, example),) = column.select("#1 AS text").filter("text IS NOT NULL").aggregate(summary).fetchall()
+    if share is not None and share >= 0.5:
+        raise ValueError(
+            f"Column {name!r} of {location} mostly looks like numbers but reads as text, as in {example!r}. "
+            "Remove stray words, title and unit rows, thousands separators and decimal commas (write 1.5, "
+            "not 1,5), or leave the column out with features=."
+        )
 
 
 class Copy:
@@ -164,14 +171,17 @@ class Copy:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.reading, self.path = reading, os.path.join(folder, "rows.parquet")
         names = [*reading.kinds, *suspects]
-        options = f"FORMAT parquet, ROW_GROUP_SIZE {max(GROUP_VALUES // len(names), 2048)}"
-        with reading.database() as (connection, values):
-            connection.execute(f"COPY ({_select(names)}) TO $copy ({options})", values | {"copy": self.path})
-            _check_text(connection, "read_parquet(?)", [self.path], suspects, reading.location)
+        with reading.rows(names) as rows:
+            rows.write_parquet(self.path, row_group_size=max(GROUP_VALUES // len(names), 2048))
+        with _database(Location(self.path, {})) as (connection, path):
+            for position, name in enumerate(suspects, len(reading.kinds) + 1):
+                _check_text(connection.read_parquet(path).select(f"#{position}"), name, reading.location)
 
     def open(self) -> Source:
-        columns = [Column(name, np.dtype(float)) for name in self.reading.kinds]
-        return Parquet(Location(self.path, {})).source(columns)
+        table = Parquet(Location(self.path, {}))
+        return table.source(
+            [Column(name, np.dtype(float)) for name in table.names[: len(self.reading.kinds)]]
+        )
 
 
 class DelimitedSource(Source):

@@ -70,10 +70,10 @@ def _declared(source: Source, attributes: dict[str, Any]) -> Cube:
     if source.dtype.kind not in "biuf":
         return Cube(source)
     encoding = Encoding.declared(source.dtype, attributes, math.nan)
-    if "scales" not in attributes:
+    if not {"scales", "offsets"} & attributes.keys():
         return Cube(source, [encoding])
     # rioxarray's attributes for bands that are packed differently
-    bands = zip(attributes["scales"], attributes["offsets"], strict=True)
+    bands = np.broadcast(attributes.get("scales", encoding.scale), attributes.get("offsets", encoding.offset))
     return Cube(source, [replace(encoding, scale=scale, offset=offset) for scale, offset in bands])
 
 

@@ -96,7 +96,7 @@ class Recipe:
         if self.take is not None:
             values = values.take(self.take, axis)
         if isinstance(values, np.ma.MaskedArray) and values.mask is not np.ma.nomask:
-            present = ~values.mask.any(axis).ravel()
+            present = ~np.ma.getmaskarray(values).any(axis).ravel()
         values = np.asarray(values, self.stored)
         if not values.flags.c_contiguous and abs(values.strides[axis]) == max(map(abs, values.strides)):
             values, axis = np.moveaxis(values, axis, 0), 0  # Column-major data is band-first data.

@@ -1,5 +1,6 @@
 """What all tables share: which columns are features, and how they become rows."""
 
+import copy
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -45,8 +46,14 @@ class Table(Catalog):
         missing = (math.nan,) if self.nan_is_null else ()
         encodings = [Encoding(each.dtype, missing) for each in columns for _ in range(each.width or 1)]
         named = self.named and not any(column.width for column in columns)
-        skipped = tuple(sorted(set(self.names) - set(names), key=self.names.index))
+        used = set(names)
+        skipped = tuple(name for name in self.names if name not in used)
         return Layout(self.source(columns), 1, encodings, names if named else None, skipped=skipped)
+
+    def without(self, names: Sequence[str]) -> Catalog:
+        table = copy.copy(self)
+        table.index = self.index | {self.names[position] for position in find(names, self.names, "column")}
+        return table
 
     def _default(self) -> list[Column]:
         candidates = (self.column(at) for at, name in enumerate(self.names) if name not in self.index)

@@ -104,7 +104,9 @@ class ZarrSource(Source):
         self.chain: Chain | None
         self.index_chain: Chain | None = None
         metadata: Any = array.metadata
-        if metadata.zarr_format == 2:
+        if self.dtype.kind not in "biuf":  # labels, such as text
+            self.chain = None
+        elif metadata.zarr_format == 2:
             codecs = (*array.compressors, *reversed(array.filters))
             self.chain = Chain(codecs, self.dtype, metadata.order)
         elif array.shards and len(metadata.codecs) == 1:

@@ -103,6 +103,7 @@ def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
         rows(data)
 
 
+@pytest.mark.filterwarnings("ignore:(Scales|Offsets) differ across bands")
 def test_bands_with_scales_of_their_own(rows, tmp_path, scene, pixels):
     scene.assign_attrs(scales=(1.0, 0.5, 2.0), offsets=(0.0, 1.0, 2.0)).rio.to_raster(tmp_path / "x.tif")
     assert_array_equal(rows(tmp_path / "x.tif", 600), pixels * [1, 0.5, 2] + [0, 1, 2])

@@ -147,9 +147,10 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
         ("a,b\n1,2\n3,4\n5,6,7\n8,9,1\n4,4,4\n4,5,6\n", "number of fields"),
         ("a,b\n" + "1,2\n" * 30_000 + "oops,2\n", "oops"),
         ("a,b\n" + "1,\n" * 30_000 + "1,2\n", "'b'"),
+        (CLEAN + "7\n8,9\n", "number of fields"),
         ("", "no numeric column"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, message):
     (tmp_path / "x.csv").write_text(text)
@@ -157,11 +158,25 @@ def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, m
         rows(tmp_path / "x.csv")
 
 
+@pytest.mark.parametrize("index", [False, True])
+def test_the_numbered_header_that_pandas_writes_is_no_row(rows, tmp_path, X, index):
+    pd.DataFrame(X).to_csv(tmp_path / "x.csv", index=index)
+    assert_array_equal(rows(tmp_path / "x.csv"), X)
+
+
 def test_a_doubtful_column_can_be_left_out_and_kept(rows, tmp_path):
     (tmp_path / "x.csv").write_text("zip,x\n007,1\n012,2\n")
     data = open_data(tmp_path / "x.csv", features=["x"])
     assert rows(data).tolist() == [[1], [2]]
     assert next(data.columns(["zip"]))[0].to_pylist() == ["007", "012"]
+
+
+def test_setting_ids_aside_leaves_the_other_columns_checked(rows, tmp_path):
+    (tmp_path / "x.csv").write_text("id;zip;x;y\n1;007;1;0,5\n2;012;2;1,5\n")
+    data = open_data(tmp_path / "x.csv").without(["id", "zip"])
+    with pytest.raises(ValueError, match="Column 'y'"):
+        rows(data)
+    assert rows(data.without(["y"])).tolist() == [[1], [2]]
 
 
 def test_a_late_fraction_is_not_rounded(rows, tmp_path):

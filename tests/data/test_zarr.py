@@ -98,6 +98,14 @@ def test_which_fill_values_declare_nodata(rows, options, count):
     assert len(rows(zarr.create_array({}, data=np.array([[0], [1], [7]]), **options))) == count
 
 
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_labels_may_be_text(blocks, X, zarr_format):
+    labels = zarr.create_array({}, shape=(100,), chunks=(30,), dtype=str, zarr_format=zarr_format)
+    labels[:] = np.arange(100).astype(str)
+    for block in blocks(X, labels=labels):
+        assert block.labels.tolist() == list(map(str, block.positions()))
+
+
 def test_a_group_needs_its_features_listed(rows, tmp_path):
     group = zarr.create_group(tmp_path)
     a, b = np.arange(40, dtype="u1").reshape(5, 8), -np.arange(40, dtype="i1").reshape(5, 8)
