@@ -103,7 +103,10 @@ def _number(text: str) -> float:
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if not names or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError(f"expected distinct names with commas between them, got {text!r}")
+    return names
 
 
 def _features(text: str) -> int | str | list[str]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dkmeans.cli.terminal import Summary
-from dkmeans.data import Data, open_data, reopen
+from dkmeans.data import Data
+from dkmeans.data.formats import discover
 from dkmeans.data.location import Location
 from dkmeans.data.output import Target
 from dkmeans.estimators import load_model
@@ -27,19 +28,14 @@ _SEEDINGS = ("k-means||", "k-means++", "random")
 
 def open_input(args: Namespace, model: Any = None) -> Data:
     """Open the input as the options say, and otherwise as the training data of `model` was opened."""
-    nodata = model.nodata_ if model and args.nodata is None else args.nodata
-    names = getattr(model, "feature_names_in_", None)
-    options = args.storage_options
-    if model and args.features is None:
-        data = reopen(args.input, model.features_, nodata, names, model.map_ndim_, storage_options=options)
-    else:
-        data = open_data(args.input, features=args.features, nodata=nodata, storage_options=options)
-    if args.keep:
-        next(data.columns(args.keep), None)  # A mistyped name should fail before the job, not after.
-    found = data.feature_names or ()
-    if args.features is None and names is None and set(args.keep) & set(found):
-        return open_data(data, features=[name for name in found if name not in args.keep])
-    return data
+    catalog, location = discover(args.input, args.storage_options)
+    if args.keep:  # Before the features are chosen, so that ids such as 007 are never judged as numbers.
+        catalog = catalog.without(args.keep)
+    features, nodata = args.features, args.nodata
+    if model and features is None:
+        names = tuple(getattr(model, "feature_names_in_", ())) or None
+        features = catalog.recall(model.features_, names, model.map_ndim_)
+    return Data(catalog, location, features, model.nodata_ if model and nodata is None else nodata)
 
 
 def parameters(args: Namespace) -> dict[str, Any]:
