@@ -7,6 +7,7 @@ import numpy as np
 
 from dkmeans.engine import Loaded, Output
 from dkmeans.kernels import exact
+from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.totals import Totals
 
@@ -37,6 +38,20 @@ def squared_lengths(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", vectors, vectors)
 
 
+def check_weight(weight: float, n_rows: int) -> None:
+    if not n_rows:
+        raise ValueError("Every row is missing, so there is nothing to cluster.")
+    if not weight:
+        raise ValueError("Every sample weight is zero, so there is nothing to cluster.")
+
+
+def check_enough_rows(n_rows: int, k: int) -> None:
+    if n_rows < k:
+        raise ValueError(
+            f"There are fewer rows than clusters: n_samples={n_rows} should be >= n_clusters={k}."
+        )
+
+
 def assign(block: Loaded, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:
     """Step: total the clusters of every run, on one read of the block."""
     block.keep_only(runs)
@@ -46,6 +61,11 @@ def assign(block: Loaded, runs: dict[Hashable, Centers]) -> dict[Hashable, Total
 def label(block: Loaded, centers: Centers) -> np.ndarray:
     """Step: each row's nearest center."""
     return block.labels(centers)
+
+
+def runner_up(block: Loaded, centers: Centers) -> np.ndarray:
+    """Step: each row's second nearest center."""
+    return nearest(block.points, centers, excluding=block.labels(centers))
 
 
 def nearest_powers(block: Loaded, centers: Centers) -> tuple[np.ndarray, np.ndarray]:

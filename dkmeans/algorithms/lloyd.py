@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.clustering import Clustering, check_weight
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.engine import Rows
@@ -126,10 +126,3 @@ def largest_first(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     # The last bits of a center depend on the chunking, and must not decide.
     coarse = centers.astype(np.float32) if np.abs(centers).max() < 1e38 else centers
     return np.lexsort((*centers.T[::-1], *coarse.T[::-1], -sizes))
-
-
-def check_weight(weight: float, n_rows: int) -> None:
-    if not n_rows:
-        raise ValueError("Every row is missing, so there is nothing to cluster.")
-    if not weight:
-        raise ValueError("Every sample weight is zero, so there is nothing to cluster.")

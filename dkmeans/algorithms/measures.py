@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dkmeans.algorithms.lloyd import check_weight
+from dkmeans.algorithms.clustering import check_weight
 from dkmeans.algorithms.metric import Metric
 from dkmeans.engine import Loaded, Rows, View
 from dkmeans.kernels import pairwise

@@ -18,6 +18,7 @@ class Metric:
     directions = False  # whether rows count by their direction alone
     descends = True  # whether no iteration can raise the cost
     least_squares = True  # whether the cost is the squared error about the means
+    correctable = True  # whether it descends by means under L2, which a corrected sample can imitate
     cost_of_power = 1.0
 
     def prepare(self, centers: np.ndarray) -> Centers:
@@ -67,6 +68,7 @@ class Manhattan(Metric):
     """k-medians."""
 
     norm = L1()
+    correctable = False
     least_squares = False
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
@@ -78,6 +80,7 @@ class Chebyshev(Metric):
 
     norm = LMax()
     descends = False
+    correctable = False
     least_squares = False
 
 

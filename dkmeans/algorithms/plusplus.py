@@ -1,50 +1,57 @@
 """Greedy k-means++ (Arthur and Vassilvitskii, 2007) on a weighted sample."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from dkmeans.algorithms.metric import Metric
+from dkmeans.algorithms.sampling import Sample
 from dkmeans.kernels import exact
 from dkmeans.kernels.moves import adopt_best
 from dkmeans.kernels.pairwise import distances
-from dkmeans.kernels.points import Points
 
 # Candidates for several centers are drawn and measured together, while they are few beside those in place.
 _BATCH_SHARE = 0.125
-_BATCH_DISTANCES = 2 << 20
+_BATCH_DISTANCES = 4 << 20
 
 
-def first_centers(
-    points: Points, k: int, metric: Metric, rng: np.random.Generator, trials: int
-) -> np.ndarray:
-    first = exact.take(points, _draw(points.weights, 1, rng))
-    powers = exact.powers(points, metric.norm, first, np.zeros(points.size, np.int32))
-    return add_centers(points, first, powers, k - 1, metric, rng, trials)
+@dataclass(frozen=True)
+class PlusPlus:
+    sample: Sample
+    metric: Metric
+    rng: np.random.Generator
+    trials: int  # candidates for each center
+    farthest: bool = (
+        False  # whether to try the farthest row too, which a rare cluster's cost may not get drawn
+    )
 
+    def start(self, k: int) -> np.ndarray:
+        points = self.sample.points
+        first = exact.take(points, self._draw(points.weights, 1))
+        powers = exact.powers(points, self.metric.norm, first, np.zeros(points.size, np.int32))
+        return self.extend(first, powers, k - 1)
 
-def add_centers(
-    points: Points,
-    centers: np.ndarray,
-    powers: np.ndarray,
-    count: int,
-    metric: Metric,
-    rng: np.random.Generator,
-    trials: int,
-) -> np.ndarray:
-    """Add rows as centers, each the best of `trials` drawn by their cost. `powers` is kept up to date."""
-    chosen: list[int] = []
-    while (missing := count - len(chosen)) > 0:
-        share = (len(centers) + len(chosen)) * _BATCH_SHARE
-        batch = math.ceil(min(missing, share, _BATCH_DISTANCES / (trials * points.size)))
-        candidates = _draw(points.weights * powers, batch * trials, rng)
-        measured = distances(points, metric.prepare(exact.take(points, candidates)))
-        for low in range(0, len(candidates), trials):
-            best = adopt_best(measured[low : low + trials], metric.norm.exponent == 2, points.weights, powers)
-            chosen.append(candidates[low + best])
-    return np.concatenate([centers, exact.take(points, np.array(chosen, int))])
+    def extend(self, centers: np.ndarray, powers: np.ndarray, count: int) -> np.ndarray:
+        """Add rows as centers, each the best of some that are drawn by their cost. Overwrites `powers`."""
+        points, squared = self.sample.points, self.metric.norm.exponent == 2
+        chosen: list[int] = []
+        while (missing := count - len(chosen)) > 0:
+            share = (len(centers) + len(chosen)) * _BATCH_SHARE
+            batch = math.ceil(min(missing, share, _BATCH_DISTANCES / (self.trials * points.size)))
+            drawn = self._draw(points.weights * powers, batch * self.trials)
+            if self.farthest:
+                drawn[0] = powers.argmax()
+            measured = distances(points, self.metric.prepare(exact.take(points, drawn)))
+            # A candidate takes all of its own row's cost, but not that of the rows which that one stands for.
+            unearned = (points.weights[drawn] - self.sample.draws["weight"][drawn]) * powers[drawn]
+            for low in range(0, len(drawn), self.trials):
+                some = slice(low, low + self.trials)
+                chosen.append(
+                    drawn[low + adopt_best(measured[some], squared, unearned[some], points.weights, powers)]
+                )
+        return np.concatenate([centers, exact.take(points, np.array(chosen, int))])
 
-
-def _draw(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    running = odds.cumsum()
-    return running.searchsorted(rng.random(count) * running[-1], "right").clip(max=len(odds) - 1)
+    def _draw(self, odds: np.ndarray, count: int) -> np.ndarray:
+        running = odds.cumsum()
+        return np.minimum(running.searchsorted(self.rng.random(count) * running[-1], "right"), len(odds) - 1)

@@ -7,6 +7,7 @@ of blocks merge into the sample of the whole, and the first rows of a sample are
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,12 @@ class Sample:
         """Whether it holds every row that has a weight."""
         return self.threshold == math.inf
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """Each row's weight over its chance of being drawn, which makes sums over the sample unbiased."""
         return np.maximum(self.draws["weight"], 1 / (self.draws["importance"] * self.threshold))
 
-    @property
+    @cached_property
     def points(self) -> Points:
         return self.view.points(self.values, self.weights)
 
@@ -87,6 +88,10 @@ class Drawn:
         kept = kept[np.argsort(draws["key"][kept])]
         piece = values.take(kept, axis=0), draws.take(kept)
         return Drawn(self.size, threshold, [piece], self.n_rows, self.n_weighted)
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
 
 
 def draw(rows: Rows, request: Request) -> tuple[Sample, int]:

@@ -13,10 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.algorithms import measures
-from dkmeans.algorithms.clustering import LABELS, label
+from dkmeans.algorithms.clustering import LABELS, check_enough_rows, label
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.metric import METRICS, Metric
-from dkmeans.algorithms.seeding import check_enough_rows
 from dkmeans.data import Data, open_data, reopen
 from dkmeans.engine import Output, Rows, View, open_rows
 from dkmeans.estimators.parameters import check_parameters, check_size

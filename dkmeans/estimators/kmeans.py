@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.algorithms import seeding
+from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import Data
 from dkmeans.engine import Rows
@@ -117,7 +118,7 @@ class KMeans(CenterModel):
     def _cluster(self, data: Data, rows: Rows) -> Run:
         runs = [Run(centers) for centers in self._starts(rows, [self.n_clusters] * self._n_runs())]
         run = best_of(last(self._iterate(rows, runs)))
-        seeding.check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
+        check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return run
 
     def _centers_at_once(self) -> int:

@@ -9,11 +9,13 @@ from dkmeans.kernels.points import Points
 
 
 @jit_sums
-def adopt_best(distances: np.ndarray, squared: bool, weights: np.ndarray, powers: np.ndarray) -> int:
+def adopt_best(
+    distances: np.ndarray, squared: bool, handicaps: np.ndarray, weights: np.ndarray, powers: np.ndarray
+) -> int:
     """Of some candidate centers, the one that lowers the cost most. `powers` is updated to include it."""
-    best, most = 0, -1.0
+    best, most = 0, -np.inf
     for candidate in range(len(distances)):
-        gain = 0.0
+        gain = -handicaps[candidate]
         for row in range(len(powers)):
             distance = np.float64(distances[candidate, row])
             saved = powers[row] - (distance * distance if squared else distance)
