@@ -30,11 +30,13 @@ class Clustering:
     def total_squares(self) -> float:
         """The weighted squared distance of all rows from their common mean."""
         means, weights = self.means, self.totals.weights
-        within = self.totals.squares.sum() - weights @ squared_lengths(means - self.centers)
-        return float(max(within, 0) + weights @ squared_lengths(means - weights @ means / weights.sum()))
+        middle = self.totals.sums.sum(axis=0) / weights.sum()
+        within = (self.totals.squares - weights * squared_lengths(means - self.centers)).sum()
+        return float(max(within, 0) + (weights * squared_lengths(means - middle)).sum())
 
 
 def squared_lengths(vectors: np.ndarray) -> np.ndarray:
+    # Not through BLAS, whose threads would go on spinning while the kernels need the cores.
     return np.einsum("ij,ij->i", vectors, vectors)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, check_weight
+from dkmeans.algorithms.clustering import Clustering, check_weight, squared_lengths
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.engine import Rows
@@ -99,10 +99,9 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
 def _advance(run: Run, centers: np.ndarray, relocated: bool, rules: Rules) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
     step = centers - run.centers
-    shift = float(np.vdot(step, step))
-    still = (
-        shift <= _ROUNDING**2 * np.vdot(centers, centers) and (abs(step) <= _ROUNDING * abs(centers)).all()
-    )
+    shift = squared_lengths(step).sum()
+    slight = shift <= _ROUNDING**2 * squared_lengths(centers).sum()
+    still = slight and (abs(step) <= _ROUNDING * abs(centers)).all()
     cycling = not rules.metric.descends and any(
         math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1]
     )

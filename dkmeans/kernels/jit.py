@@ -27,3 +27,5 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 # For sums whose order is free, so that they vectorise. NaN and infinity keep their meaning.
 jit_sums = functools.partial(jit, fastmath={"reassoc", "contract"})
+# For a loop that other kernels call for every tile. It cannot allocate, and so counts no references.
+jit_part = functools.partial(jit, _nrt=False, forceinline=True, no_cpython_wrapper=True)

@@ -22,9 +22,11 @@ from dkmeans.kernels.vector import (
     concatenate,
     emitted,
     full,
+    index,
     loop,
     maximum,
     minimum,
+    when,
     where,
 )
 
@@ -38,6 +40,7 @@ class Tile(NamedTuple):
     labels: Any
     ceilings: Any  # a center that scores above this is not the nearest
     gaps: Any  # the second nearest center is at least this much farther than the nearest
+    least: Any  # the smallest float64 power so far, while a row is verified
 
     def aligned(self) -> "Tile":
         return self._replace(features=self.features.aligned(), scores=self.scores.aligned())
@@ -51,9 +54,8 @@ def new_tile(screen: Screen) -> Tile:
         np.empty((len(origin) + spare, TILE), kind),
         np.empty((screen.frame.k + spare, TILE), kind),
     )
-    return Tile(
-        features, scores, np.empty((4, TILE), kind), np.empty(TILE, np.int32), *np.empty((2, TILE), kind)
-    )
+    extents, labels = np.empty((4, TILE), kind), np.empty(TILE, np.int32)
+    return Tile(features, scores, extents, labels, np.empty(TILE, kind), np.empty(TILE, kind), np.empty(TILE))
 
 
 def _transpose(four: list[Vec]) -> list[Vec]:
@@ -83,6 +85,18 @@ def _load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -
                 tile.features.store((features.start + offset) * TILE + lane, feature)
 
 
+def _prefetch(points: Points, rows: Array, first: Vec, start: Vec, count: Vec) -> None:
+    """Ask for some rows of a tile ahead of time, while the arithmetic leaves the memory idle."""
+    line = 64 // points.values.itemsize
+    lanes = minimum(count, index(TILE) - start)
+    with loop(lanes) as lane:
+        points.values[rows[first + start + lane]].prefetch(0)
+    with when(points.values.shape[1] > line - 1), loop(lanes) as lane:
+        row = points.values[rows[first + start + lane]]
+        with loop(row.shape[0], line) as at:
+            row.prefetch(at + line)
+
+
 @emitted()
 def score(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -> None:
     """Score `rows[first : first + TILE]` against every center. `rows` runs on for another tile."""
@@ -90,7 +104,9 @@ def score(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -
     _load(points, rows, first, screen, tile)
     screen.measure(tile.features, tile.extents)
     group = GROUP if tile.scores.kind == F32 else GROUP // 2
+    share = (screen.frame.k + (TILE * group - 1)) / screen.frame.k  # of the next tile's rows, for each group
     with loop(screen.frame.k, group) as j:
+        _prefetch(points, rows, first + TILE, j / group * share, share)
         centers = [screen.panel[j + offset] for offset in range(group)]
         totals = [Variable(screen.start(j + offset, tile.extents)) for offset in range(group)]
         with loop(screen.panel.shape[1]) as depth:
@@ -99,13 +115,6 @@ def score(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -
                 total.value = screen.step(total.value, x, center[depth])
         for offset, total in enumerate(totals):
             tile.scores.store((j + offset) * TILE, screen.finish(total.value, j + offset, tile.extents))
-
-
-@emitted()
-def prefetch(points: Points, row: Vec) -> None:
-    values = points.values[row]
-    with loop(values.shape[0], 16) as at:
-        values.prefetch(at)
 
 
 @emitted()
@@ -128,7 +137,7 @@ def pick(screen: Screen, norm: Norm, tile: Tile) -> Vec:
     gap = norm.root(maximum(second.value, 0)) - norm.root(ceiling)
     tile.labels.store(0, label.value)
     tile.ceilings.store(0, ceiling)
-    tile.gaps.store(0, minimum(maximum(gap, 0), 1e18))
+    tile.gaps.store(0, minimum(maximum(gap * (screen.frame.unit.like(1) / screen.frame.unit), 0), 1e37))
     return (~(gap > 0)).mask()  # NaN proves nothing
 
 

@@ -55,7 +55,12 @@ class Ledger(NamedTuple):
 
 
 def new_ledger(k: int, n_features: int) -> Ledger:
-    return Ledger(np.zeros((k, exact.padded(n_features))), np.zeros((k, 4)), np.full((k, 4), np.inf))
+    # On cache lines, a row's update can be forwarded to the next one's load.
+    width = exact.padded(n_features)
+    memory = np.zeros(k * (width + 4) + 7)
+    memory = memory[-memory.ctypes.data // 8 % 8 :]
+    sums, tallies = memory[: k * width], memory[k * width : k * (width + 4)]
+    return Ledger(sums.reshape(k, width), tallies.reshape(k, 4), np.full((k, 4), np.inf))
 
 
 @emitted()
@@ -69,20 +74,20 @@ def enter(points: Points, row: Vec, centers: Array, label: Vec, sign: Vec, ledge
     ledger.tallies[label].store(0, ledger.tallies[label].load(0, 4) + entry)
 
 
-def recenter(old: np.ndarray, new: np.ndarray, norm: Norm, ledger: Ledger, drift: np.ndarray) -> None:
-    """Refer the ledger's squares to moved centers, and add the moves to each cluster's drift."""
-    _recenter(as_points(old), new, norm, ledger, drift)
+def recenter(old: np.ndarray, new: Centers, ledger: Ledger) -> float:
+    """Refer the ledger's squares to moved centers. Returns the sum of the two largest moves."""
+    return _recenter(as_points(old), new.values, new.norm, ledger)
 
 
 @jit_sums
-def _recenter(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger, drift: np.ndarray) -> None:
+def _recenter(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger) -> float:
     old, (sums, tallies, peaks) = before.values, ledger
-    moves, largest, second = np.empty(len(new)), 0.0, 0.0
+    largest, second = 0.0, 0.0
     for j in range(len(new)):
-        moves[j] = exact.root(norm, exact.power(before, j, norm, new, j))
-        largest, second = max(largest, moves[j]), max(second, min(largest, moves[j]))
+        move = exact.root(norm, exact.power(before, j, norm, new, j))
+        largest, second = max(largest, move), max(second, min(largest, move))
         weight, change, magnitude = tallies[j, _WEIGHT], 0.0, 0.0
-        for f in range(new.shape[1] if moves[j] else 0):
+        for f in range(new.shape[1] if move else 0):
             step = new[j, f] - old[j, f]
             change += step * (weight * (old[j, f] + new[j, f]) - 2 * sums[j, f])
             magnitude += abs(step) * weight * (abs(old[j, f]) + abs(new[j, f]))
@@ -90,10 +95,7 @@ def _recenter(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger, drift
         peaks[j, _SQUARES] = max(peaks[j, _SQUARES], tallies[j, _SQUARES] + magnitude)
         tallies[j, _SQUARES] += change
         tallies[j, _COST] = tallies[j, _SQUARES]
-    for j in range(len(new) if largest else 0):  # Rounded up.
-        drift[j] = (drift[j] + moves[j] + (second if moves[j] == largest else largest)) * (
-            1 + 2.0**-23
-        ) + 1e-37
+    return largest + second
 
 
 def recount(points: Points, centers: Centers, labels: np.ndarray, ledger: Ledger) -> Totals:

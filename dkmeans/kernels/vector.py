@@ -17,6 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -179,6 +180,10 @@ class Array:
     def __init__(self, pointer: ir.Value, shape: list[Vec], dtype: types.Type) -> None:
         self.pointer, self.shape, self.dtype = pointer, shape, dtype
         self.kind: ir.Type = pointer.type.pointee
+
+    @property
+    def itemsize(self) -> int:
+        return as_dtype(self.dtype).itemsize
 
     def __getitem__(self, at: Vec | int) -> Any:
         offset = index(at)
