@@ -4,20 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dkmeans import metrics, plot
     from dkmeans.data import open_data
-    from dkmeans.estimators import KMeans, load_model
+    from dkmeans.estimators import KMeans, MiniBatchKMeans, SpectralKMeans, load_model
+    from dkmeans.selection import elbow
 
 __version__ = "0.1.0"
-__all__ = ["KMeans", "load_model", "open_data"]
-
-# Names load on first use, so that `dkmeans --help` imports neither Dask, Numba nor scikit-learn.
-_HOMES = {"KMeans": "estimators", "load_model": "estimators", "open_data": "data"}
+__all__ = [
+    "KMeans",
+    "MiniBatchKMeans",
+    "SpectralKMeans",
+    "elbow",
+    "load_model",
+    "metrics",
+    "open_data",
+    "plot",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Names load on first use, so that `dkmeans --help` imports neither Dask, Numba nor scikit-learn."""
+    if name not in __all__:
         raise AttributeError(f"module 'dkmeans' has no attribute {name!r}")
-    return getattr(import_module(f"dkmeans.{_HOMES[name]}"), name)
+    if name in ("metrics", "plot"):
+        return import_module(f"dkmeans.{name}")
+    home = {"open_data": "data", "elbow": "selection"}.get(name, "estimators")
+    return getattr(import_module(f"dkmeans.{home}"), name)
 
 
 def __dir__() -> list[str]:

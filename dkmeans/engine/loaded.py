@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.data.block import Block
-from dkmeans.kernels.assign import Assignment, nearest
+from dkmeans.kernels.assign import Assignment, assignment_bytes, nearest, totals_once
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.exact import inverse_lengths
 from dkmeans.kernels.points import Points, as_points
@@ -68,16 +68,15 @@ class Loaded:
 
     def assign(self, run: Hashable, centers: Centers) -> Totals:
         """Total the clusters of `centers`, from where `run` left off if that is remembered."""
-        shape = (self.points.size, *centers.values.shape)
-        assignment = self._assignments.pop(run, None) or Assignment(
-            *shape
-        )  # Taken out: no two tasks share it.
+        assignment = self._assignments.pop(run, None)  # Taken out, so that no two tasks share it.
+        if assignment is None:
+            shape = (self.points.size, *centers.values.shape)
+            held = sum(kept.nbytes for kept in self._assignments.copy().values())
+            if held + assignment_bytes(*shape) > self._allowance:
+                return totals_once(self.points, centers)
+            assignment = Assignment(*shape)
         totals = assignment.advance(self.points, centers)
-        if (
-            assignment.nbytes + sum(kept.nbytes for kept in self._assignments.copy().values())
-            <= self._allowance
-        ):
-            self._assignments[run] = assignment
+        self._assignments[run] = assignment
         return totals
 
     def labels(self, centers: Centers) -> np.ndarray:

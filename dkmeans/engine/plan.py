@@ -21,6 +21,8 @@ _KEPT_BLOCK, _STREAMED_BLOCK, _SMALLEST_BLOCK = 192 << 20, 32 << 20, 4 << 20
 _SCRATCH_A_ROW = 32
 # A block being read also exists compressed, and perhaps in another layout.
 _COPIES_IN_FLIGHT = 2.5
+# A limit below this keeps nothing in memory, but is not worth leaving threads idle for.
+_LEAST_IN_FLIGHT = 128 << 20
 # Below this many CPU cycles a block is not worth handing to another thread.
 _CYCLES_A_TASK = 1.5e6
 
@@ -94,7 +96,8 @@ def block_rows(job: Job, machine: Machine, *, keep: bool) -> int:
 
 
 def threads_within_memory(sizes: Sequence[int], job: Job, machine: Machine) -> int:
-    return max(1, min(machine.threads, len(sizes), int(machine.memory / _in_flight(sizes, job))))
+    memory = max(machine.memory, _LEAST_IN_FLIGHT)
+    return max(1, min(machine.threads, len(sizes), int(memory / _in_flight(sizes, job))))
 
 
 def allowances(sizes: Sequence[int], job: Job, machine: Machine, *, views: bool) -> list[float]:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from dkmeans.kernels import exact
 from dkmeans.kernels import tile as tiles
 from dkmeans.kernels.bounds import Bounds, drifted, prune, renew
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.cpu import TILE
-from dkmeans.kernels.exact import NotFiniteError, power
 from dkmeans.kernels.jit import jit, jit_part
 from dkmeans.kernels.norms import Norm
 from dkmeans.kernels.points import Points
@@ -20,6 +20,9 @@ from dkmeans.kernels.totals import Ledger, Totals, enter, new_ledger, recenter, 
 _SLAB = 4096
 # Verifying more than this share of all row-center pairs takes longer than the float32 screen would.
 _BYTES_MAX_VERIFIED = 1 / 16
+
+# For so few rows, making a screen takes longer than comparing them with every center in float64.
+_FEW_ROWS = 4
 
 _NO_LABELS = np.empty(0, np.int32)
 _NO_LEDGER = new_ledger(0, 0)
@@ -56,9 +59,16 @@ class Assignment:
 
 def nearest(points: Points, centers: Centers, excluding: np.ndarray = _NO_LABELS) -> np.ndarray:
     """Each row's nearest center, other than the one that `excluding` names for it."""
+    if points.size <= _FEW_ROWS and not len(excluding):
+        return exact.nearest(points, centers.norm, centers.values)
     labels, none = np.empty(points.size, np.int32), np.empty(0, np.float32)
     _label(points, centers, Bounds(labels, none, np.float32(0)), _NO_LEDGER, excluding, coarse=True)
     return labels
+
+
+def totals_once(points: Points, centers: Centers) -> Totals:
+    """What a new `Assignment` would total, without the work of being able to go on."""
+    return recount(points, centers, nearest(points, centers), new_ledger(*centers.values.shape))
 
 
 def _label(
@@ -74,7 +84,7 @@ def _label(
             points, centers.values, centers.norm, screen, tile, bounds, ledger, excluding, row, patience
         )
         if row < 0:
-            raise NotFiniteError(~row)
+            raise exact.NotFiniteError(~row)
         coarse &= row == points.size
     return coarse
 
@@ -146,7 +156,7 @@ def _verify(
             pending &= pending - 1
             if lane < len(rows) and not (len(excluding) and excluding[rows[lane]] == label):
                 taken += 1
-                exact = power(points, rows[lane], norm, centers, label)
-                if exact < least[lane]:
-                    least[lane], nearest[lane] = exact, label
+                power = exact.power(points, rows[lane], norm, centers, label)
+                if power < least[lane]:
+                    least[lane], nearest[lane] = power, label
     return taken

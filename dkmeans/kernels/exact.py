@@ -74,6 +74,24 @@ def _powers(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray,
         out[row] = power(points, row, norm, centers, labels[row])
 
 
+def nearest(points: Points, norm: Norm, centers: np.ndarray) -> np.ndarray:
+    """Each row's label by its definition: the nearest center, and the first of equally near ones."""
+    labels = np.full(points.size, -1, np.int32)
+    _nearest(points, norm, centers, labels)
+    if -1 in labels:
+        raise NotFiniteError(int(labels.argmin()))
+    return labels
+
+
+@jit
+def _nearest(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(labels)):
+        least = math.inf
+        for label in range(len(centers)):
+            if (current := power(points, row, norm, centers, label)) < least:
+                least, labels[row] = current, label
+
+
 def take(points: Points, rows: Any) -> np.ndarray:
     """A few rows as float64 points."""
     values = points.values[rows]
