@@ -1,5 +1,6 @@
 """Rows on a Dask scheduler: each pass is a graph of one task a block, and a tree that adds the records."""
 
+import copy
 import functools
 import uuid
 from collections.abc import Callable, Sequence
@@ -93,9 +94,9 @@ class GraphRows(Rows):
         return self._scheduler.run(level, self._partition.graph | graph if streamed else graph)[0]
 
     def map(self, step: Step, shared: Any, output: Output) -> Any:
-        # The array outlives this object and its cluster, so it reads the blocks afresh.
+        # The array outlives this object and its cluster, so it reads the blocks afresh and owns its centers.
         graph, tasks = _fan_out(
-            step.__name__, lay_out, Work(step, shared, self.view), self._streamed(), output
+            step.__name__, lay_out, copy.deepcopy(Work(step, shared, self.view)), self._streamed(), output
         )
         keys = [task.key for task in tasks]
         return self._partition.lazy_map(graph | _by_key(tasks), keys, output.dtype, output.trailing)
