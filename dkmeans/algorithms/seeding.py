@@ -33,13 +33,15 @@ _MAX_PASSES = 7
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, that many rows drawn by weight, different in value as far as the sample allows."""
     sample = plain_sample(rows, min(4 * sum(ks) + 1024, sample_limit(rows, max(ks))), max(ks), rng)
-    whole_rows, found = sample.values.view(f"V{sample.values[0].nbytes}")[:, 0], []
-    for k in ks:
-        order = np.argsort(rng.exponential(size=len(sample)) / sample.weights)
-        repeated = np.ones(len(order), bool)
-        repeated[np.unique(whole_rows[order], return_index=True)[1]] = False
-        found.append(exact.take(sample.points, np.resize(order[np.argsort(repeated, kind="stable")], k)))
-    return found
+    return [distinct_rows(sample, k, rng) for k in ks]
+
+
+def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarray:
+    whole_rows = sample.values.view(f"V{sample.values[0].nbytes}")[:, 0]
+    order = np.argsort(rng.exponential(size=len(sample)) / sample.weights)
+    repeated = np.ones(len(order), bool)
+    repeated[np.unique(whole_rows[order], return_index=True)[1]] = False
+    return exact.take(sample.points, np.resize(order[np.argsort(repeated, kind="stable")], k))
 
 
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:

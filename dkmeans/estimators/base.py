@@ -44,12 +44,13 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         sample_weight : array or path, optional
             A weight for each row, eager or lazy, in the shape of the labels.
         """
-        check_parameters(self)
+        self._check_parameters()
         data = open_data(X)
         with self._opened(data, sample_weight, self._centers_at_once()) as rows:
             self._keep(data, rows, self._cluster(data, rows))
-            self._warn_of_gaps(data)
-            self.labels_ = self.predict(data) if data.lazy else data.wrap(self._labels(rows))
+            self._warn_of_missing(data)
+            self._warn_of_repeats()
+            self._keep_labels(data, rows)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -106,6 +107,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _check_parameters(self) -> None:
+        check_parameters(self)
+
     def _cluster(self, data: Data, rows: Rows) -> Run:
         """The estimator's own algorithm."""
         raise NotImplementedError
@@ -128,12 +132,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _keep(self, data: Data, rows: Rows, run: Run) -> None:
         """Set every fitted attribute but `labels_`."""
-        self.cluster_centers_ = rows.view.to_input(run.result.centers)
-        self.cluster_sizes_, self.inertia_ = run.result.totals.sizes, run.result.cost
-        self.n_iter_, self.converged_ = run.iterations, run.converged
-        self.inertia_history_ = np.array(run.history)
-        self.n_passes_ = rows.passes + data.counting_passes
-        self.n_missing_ = rows.size - int(self.cluster_sizes_.sum())
+        self._keep_run(data, rows, run)
         self.mean_, self.scale_ = rows.view.mean, rows.view.deviation
         self.n_features_in_, self.features_, self.nodata_ = data.n_features, data.features, data.nodata
         self.map_ndim_ = data.map_ndim
@@ -141,12 +140,25 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if data.feature_names is not None:
             self.feature_names_in_ = np.array(data.feature_names, object)
 
-    def _warn_of_gaps(self, data: Data) -> None:
+    def _keep_run(self, data: Data, rows: Rows, run: Run) -> None:
+        self.cluster_centers_ = rows.view.to_input(run.result.centers)
+        self.cluster_sizes_, self.inertia_ = run.result.totals.sizes, run.result.cost
+        self.n_iter_, self.converged_ = run.iterations, run.converged
+        self.inertia_history_ = np.array(run.history)
+        self.n_passes_ = rows.passes + data.counting_passes
+        self.n_missing_ = rows.size - int(self.cluster_sizes_.sum())
+
+    def _keep_labels(self, data: Data, rows: Rows) -> None:
+        self.labels_ = self.predict(data) if data.lazy else data.wrap(self._labels(rows))
+
+    def _warn_of_missing(self, data: Data) -> None:
         if self.n_missing_ and data.nodata is None:
             reason = "are missing or all zero" if self._metric.directions else "hold missing values"
             warnings.warn(
                 f"{self.n_missing_:,} rows {reason}; they are left out and labelled -1.", stacklevel=3
             )
+
+    def _warn_of_repeats(self) -> None:
         if (found := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
             message = (
                 f"Found {found} distinct clusters, fewer than n_clusters={self.n_clusters}: rows repeat."

@@ -1,0 +1,134 @@
+"""`MiniBatchKMeans`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from dkmeans.algorithms import minibatch, seeding
+from dkmeans.algorithms.lloyd import Rules, Run
+from dkmeans.algorithms.sampling import Sample
+from dkmeans.data import Data
+from dkmeans.engine import Rows, open_rows
+from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.parameters import checked_centers, generator
+
+
+class MiniBatchKMeans(CenterModel):
+    """Approximate k-means in two reads of the data, or on a stream.
+
+    The first read draws a random sample, on which the mini-batch steps run, so the order of the rows does
+    not matter. The second measures the resulting centers exactly, on all rows.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+    batch_size : int or "auto", default "auto"
+        Rows in each step of `fit`. "auto" is 256 a cluster, and at least 4,096.
+    metric : {"euclidean", "chebyshev", "cosine"}, default "euclidean"
+        "manhattan" is refused: its centers are medians, which have no running form.
+    init : {"k-means++", "k-means||", "random"} or array, default "k-means++"
+        The first two name the same: greedy k-means++ and a brief local search, on the sample.
+    max_iter : int, default 100
+        Epochs, at most. An epoch goes once through the sample.
+    tol : float, default 1e-2
+        The steps end when the centers' total squared shift over an epoch is at most `tol` times the mean
+        feature variance.
+    standardize, memory_limit, verbose, random_state
+        As in `KMeans`.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        Epochs, plus one for each later call of `partial_fit`.
+    inertia_history_ : float64 array of shape (n_iter_,)
+        After an epoch, an estimate from the sample, but for the last, which is exact. After a call of
+        `partial_fit`, the inertia of its batch.
+    running_sums_, running_weights_ : float64 arrays of shape (n_clusters, n_features) and (n_clusters,)
+        The weighted sum and the weight of all the rows that each cluster has been given, in the units of
+        the distances. `partial_fit` goes on from them.
+
+    The other attributes are those of `KMeans`.
+
+    Examples
+    --------
+    >>> model = MiniBatchKMeans(n_clusters=2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> model.partial_fit([[2.0], [12.0]]).cluster_centers_.ravel().tolist()
+    [1.0, 11.0]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        batch_size: int | str = "auto",
+        metric: str = "euclidean",
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        tol: float = 1e-2,
+        standardize: bool = False,
+        memory_limit: int | str = "auto",
+        verbose: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.batch_size = batch_size
+        self.metric = metric
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take one more batch of a stream, and move each center to the mean of all that it has been given.
+
+        On an unfitted model this is `fit`, so the first batch needs at least `n_clusters` rows, and it fixes
+        what `standardize` does. A later batch may have any size, and is one step. `labels_`, `inertia_`,
+        `cluster_sizes_`, `n_missing_` and `n_passes_` describe the last batch alone.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        self._check_parameters()
+        if (k := len(self.cluster_centers_)) != self.n_clusters:
+            raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
+        data, past = self._reopen(X), (self._points(), self.running_sums_, self.running_weights_)
+        options = {"weights": sample_weight, "memory_limit": self.memory_limit}
+        with open_rows(data, k, view=self._view(), **options) as rows:
+            means, _ = minibatch.step(rows, minibatch.RunningMeans(*past), self._metric)
+            result = self._metric.measure(rows, {0: means.centers})[0]
+            history = (*self.inertia_history_, result.cost)
+            self._keep_run(data, rows, Run(means.centers, len(history), history, latest=result))
+            self.running_sums_, self.running_weights_ = means.sums, means.weights
+            self._warn_of_missing(data)
+            self._keep_labels(data, rows)
+        return self
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.metric == "manhattan":
+            raise ValueError(
+                "MiniBatchKMeans keeps running means, and the centers of metric='manhattan' are medians; "
+                "use KMeans for that metric."
+            )
+
+    def _cluster(self, data: Data, rows: Rows) -> Run:
+        k, rng = self.n_clusters, generator(self.random_state)
+        asked = 0 if self.batch_size == "auto" else int(self.batch_size)
+        rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
+        sample = minibatch.draw_sample(rows, k, asked, rng)
+        centers = self._start(sample, rng)
+        run = minibatch.descend(sample, centers, asked or minibatch.usual_batch_size(k), rules)
+        run = minibatch.finish(rows, run, rules)
+        self.running_sums_, self.running_weights_ = run.result.totals.sums, run.result.totals.weights.copy()
+        return run
+
+    def _start(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+        k = self.n_clusters
+        if not isinstance(self.init, str):
+            given = checked_centers(self.init, k, sample.values.shape[1])
+            return self._metric.project(sample.view.to_points(given))
+        if self.init == "random":
+            return seeding.distinct_rows(sample, k, rng)
+        return minibatch.searched(sample, k, self._metric, rng)

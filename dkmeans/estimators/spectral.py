@@ -1,0 +1,84 @@
+"""`SpectralKMeans`."""
+
+from typing import Any
+
+import numpy as np
+
+from dkmeans.algorithms import spectral
+from dkmeans.algorithms.clustering import LABELS
+from dkmeans.algorithms.lloyd import Run
+from dkmeans.data import Data
+from dkmeans.engine import Rows
+from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.parameters import generator
+
+
+class SpectralKMeans(CenterModel):
+    """Clusters of any shape, such as rings, moons and spirals, in two reads of the data.
+
+    K-means on a sample places many landmarks. Those with dense rows on the border between them are joined in
+    a graph, and a spectral cut divides it. A row, new or not, has the cluster of its nearest landmark.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+    n_landmarks : int or "auto", default "auto"
+        At least `n_clusters`. "auto" tries several counts, and keeps the one with the clearest cut.
+    metric, standardize, memory_limit, verbose, random_state
+        As in `KMeans`.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (landmarks, n_features)
+        The landmarks. `transform`, `score` and `inertia_` measure distances to them.
+    landmark_labels_ : int32 array of shape (landmarks,)
+        Each landmark's cluster. The largest cluster is 0.
+    cluster_sizes_ : int64 array of shape (n_clusters,)
+    n_iter_, converged_, inertia_history_
+        Of the k-means run that placed the landmarks, on the sample.
+
+    The other attributes are those of `KMeans`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> X, ring = make_circles((600, 400), noise=0.05, factor=0.5, random_state=0)
+    >>> model = SpectralKMeans(n_clusters=2, random_state=0).fit(X)
+    >>> bool((model.labels_ == ring).all())
+    True
+    >>> model.predict([[0.0, 1.0], [0.0, 0.5]])
+    array([0, 1], dtype=int32)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_landmarks: int | str = "auto",
+        metric: str = "euclidean",
+        standardize: bool = False,
+        memory_limit: int | str = "auto",
+        verbose: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_landmarks = n_landmarks
+        self.metric = metric
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _cluster(self, data: Data, rows: Rows) -> Run:
+        count = None if self.n_landmarks == "auto" else int(self.n_landmarks)
+        rng = generator(self.random_state)
+        run, self.landmark_labels_ = spectral.cluster(rows, self.n_clusters, count, self._metric, rng)
+        return run
+
+    def _keep(self, data: Data, rows: Rows, run: Run) -> None:
+        super()._keep(data, rows, run)
+        sizes = np.bincount(self.landmark_labels_, run.result.totals.sizes, self.n_clusters)
+        self.cluster_sizes_ = sizes.astype(np.int64)
+
+    def _labels(self, rows: Rows) -> Any:
+        return rows.map(spectral.label, (self._metric.prepare(self._points()), self.landmark_labels_), LABELS)
