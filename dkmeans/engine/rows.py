@@ -44,6 +44,8 @@ class Rows(abc.ABC):
         self.view = view
         self.passes = 0
         self.on_pass: Callable[[], Any] = lambda: None
+        # A step that the next pass also takes, to save it a read of its own, and who gets its sum.
+        self.rider: tuple[Step, Callable[[Any], None]] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +55,14 @@ class Rows(abc.ABC):
 
     def map_reduce(self, step: Step, shared: Any = None) -> Any:
         """One pass: the sum of `step(block, shared)` over the blocks. Dicts of records add up by key."""
-        total = self._map_reduce(Work(step, shared, self.view))
+        if self.rider:
+            (rider, receive), self.rider = self.rider, None
+            steps = {"own": (step, shared), "rider": (rider, None)}
+            both = self._map_reduce(Work(_several, steps, self.view))
+            total = both["own"]
+            receive(both["rider"])
+        else:
+            total = self._map_reduce(Work(step, shared, self.view))
         self.passes += 1
         self.on_pass()
         return total
@@ -95,6 +104,10 @@ def add_up(*records: Any) -> Any:
     if isinstance(records[0], dict):
         return {key: add_up(*(record[key] for record in records)) for key in records[0]}
     return functools.reduce(lambda a, b: a + b, records)
+
+
+def _several(block: Loaded, steps: dict[str, tuple[Step, Any]]) -> dict[str, Any]:
+    return {name: step(block, shared) for name, (step, shared) in steps.items()}
 
 
 def _describe(loaded: Loaded, row: int) -> str:

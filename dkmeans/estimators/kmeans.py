@@ -1,6 +1,8 @@
 """`KMeans`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import Data
 from dkmeans.engine import Rows
 from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.checkpoint import Checkpoint
 from dkmeans.estimators.parameters import checked_centers, generator
 
 _RANDOM_RUNS = 10
@@ -49,6 +52,9 @@ class KMeans(CenterModel):
     memory_limit : int or str, default "auto"
         Bytes, or a size such as "2GB", that one process may spend on blocks and per-row state. It changes
         the speed and never the result. "auto" is about a third of the process's memory.
+    checkpoint : str or path-like, optional
+        A local path that keeps the state of the fit. The same call goes on from there, to the result that
+        it would have had undisturbed. The state of other data or parameters is refused.
     callback : callable, optional
         Called after each iteration with a record that has `iteration`, `centers` and `inertia`.
     verbose : bool or "auto", default "auto"
@@ -71,7 +77,7 @@ class KMeans(CenterModel):
     inertia_history_ : float64 array of shape (n_iter_,)
         The inertia after each iteration.
     n_passes_ : int
-        Passes over all rows, seeding included.
+        Passes that this call made over all rows, seeding included.
     n_missing_ : int
         Rows that were left out.
     mean_, scale_ : float64 arrays of shape (n_features,), or None without `standardize`
@@ -99,6 +105,7 @@ class KMeans(CenterModel):
         tol: float = 1e-4,
         standardize: bool = False,
         memory_limit: int | str = "auto",
+        checkpoint: str | os.PathLike[str] | None = None,
         callback: Callable[[Iteration], Any] | None = None,
         verbose: bool | str = "auto",
         random_state: Any = None,
@@ -111,15 +118,30 @@ class KMeans(CenterModel):
         self.tol = tol
         self.standardize = standardize
         self.memory_limit = memory_limit
+        self.checkpoint = checkpoint
         self.callback = callback
         self.verbose = verbose
         self.random_state = random_state
 
     def _cluster(self, data: Data, rows: Rows) -> Run:
-        runs = [Run(centers) for centers in self._starts(rows, [self.n_clusters] * self._n_runs())]
-        run = best_of(last(self._iterate(rows, runs)))
+        run = best_of(self._finished_runs(data, rows, [self.n_clusters] * self._n_runs()))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return run
+
+    def _opened(self, data: Data, weights: Any, n_centers: int) -> AbstractContextManager[Rows]:
+        self._checkpoint(data)  # A wrong one is refused before any row is read.
+        return super()._opened(data, weights, n_centers)
+
+    def _checkpoint(self, data: Data) -> Checkpoint | None:
+        return None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
+
+    def _finished_runs(self, data: Data, rows: Rows, ks: Sequence[int]) -> list[Run]:
+        """A run for each k, taken to its end from the checkpoint or else from new starts."""
+        checkpoint = self._checkpoint(data)
+        stored = checkpoint.resume(rows, ks) if checkpoint else None
+        runs = stored or [Run(centers) for centers in self._starts(rows, ks)]
+        states = self._iterate(rows, runs)
+        return checkpoint.follow(rows, runs, states) if checkpoint else last(states)
 
     def _centers_at_once(self) -> int:
         return self.n_clusters * self._n_runs()

@@ -1,0 +1,149 @@
+"""The state of a fit on disk, from which the same call goes on."""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.lloyd import Run
+from dkmeans.data import Data
+from dkmeans.data.output import Record, Target, read_record, strict_json, write_record
+from dkmeans.engine import Loaded, Rows, View
+from dkmeans.kernels.hashes import hash_rows
+from dkmeans.kernels.totals import Totals
+
+# The share of a fit's time that goes to writing: with more, a kill loses less work.
+_WRITING_SHARE = 0.03
+_FREE_PARAMETERS = ("callback", "checkpoint", "memory_limit", "verbose")  # They change no result.
+_FIGURES = ("iterations", "closing", "converged", "done", "variance")
+_CLUSTERINGS = ("latest", "best")
+
+
+class Checkpoint:
+    """A path that is free, or holds the state of a fit with these parameters. Any other is refused."""
+
+    def __init__(self, path: str | os.PathLike[str], parameters: Mapping[str, Any], data: Data) -> None:
+        self._target = Target(path, overwrite=True, inputs=[data.location] if data.location else [])
+        if not self._target.location.local:
+            raise ValueError(
+                f"The checkpoint {self._target} must be on a file system, because an object store cannot "
+                "replace it in one step. Only this process writes it, so a local path will do."
+            )
+        self._call = {
+            name: _comparable(value) for name, value in parameters.items() if name not in _FREE_PARAMETERS
+        } | {"data of shape": [*map(int, data.shape), data.n_features], "data of type": data.dtype.name}
+        self._fingerprint: str | None = None
+        self._stored = self._read()
+        self._target.check()
+
+    def resume(self, rows: Rows, ks: Sequence[int]) -> list[Run] | None:
+        """The stored runs, once a pass has shown that `rows` are theirs. None if there are none yet."""
+        if self._stored is None:
+            rows.rider = _fingerprint, self._note
+            return None
+        runs, arrays = _unpack(self._stored), self._stored.arrays
+        if (theirs := [len(run.centers) for run in runs]) != list(ks):
+            raise self._refusal(f"holds runs of {theirs} clusters, not {list(ks)}")
+        rows.view = View(arrays.get("mean"), arrays.get("scale"), rows.view.directions)
+        self._note(rows.map_reduce(_fingerprint))
+        if self._fingerprint != self._stored.attributes["fingerprint"]:
+            raise self._refusal("was made from other data: values, weights or missing rows differ")
+        return runs
+
+    def follow(self, rows: Rows, runs: list[Run], states: Iterator[list[Run]]) -> list[Run]:
+        """The last of the `states` that follow `runs`. The newest is stored now and then, and at any end."""
+        stored, due = runs if self._stored else None, -math.inf
+        try:
+            while True:
+                # Given centers come before any pass, and so before the fingerprint.
+                if self._fingerprint and runs is not stored and (began := time.monotonic()) >= due:
+                    self._write(runs, rows.view)
+                    stored, due = runs, began + (time.monotonic() - began) / _WRITING_SHARE
+                if (state := next(states, None)) is None:
+                    return runs
+                runs = state
+        finally:
+            if self._fingerprint and runs is not stored:
+                self._write(runs, rows.view)
+
+    def _note(self, fingerprint: int) -> None:
+        self._fingerprint = f"{fingerprint % 2**64:016x}"
+
+    def _read(self) -> Record | None:
+        path = Path(self._target.location.url)
+        if path.is_dir() and not any(path.iterdir()):
+            return None
+        try:
+            record = read_record(path)
+        except FileNotFoundError:
+            return None
+        if not {"call", "fingerprint", "runs"} <= record.attributes.keys():
+            raise self._refusal("holds a model or labels, and no state of a fit")
+        theirs = record.attributes["call"]
+        for name in self._call | theirs:
+            if (then := theirs.get(name)) != (now := self._call.get(name)):
+                raise self._refusal(f"was made with {name} {then!r}, not {now!r}")
+        return record
+
+    def _write(self, runs: Sequence[Run], view: View) -> None:
+        packed = _pack(runs)
+        attributes = {"call": self._call, "fingerprint": self._fingerprint, **packed.attributes}
+        scaling: dict[str, Any] = {} if view.mean is None else {"mean": view.mean, "scale": view.deviation}
+        write_record(Record(attributes, {**packed.arrays, **scaling}), self._target)
+
+    def _refusal(self, reason: str) -> ValueError:
+        return ValueError(f"The checkpoint {self._target} {reason}. Remove it or choose another path.")
+
+
+def _comparable(parameter: Any) -> Any:
+    if isinstance(parameter, np.random.RandomState | np.random.Generator):
+        return None  # Its state moves with every use, and only the seeding depends on it.
+    if np.ndim(parameter) > 1:
+        return f"array {hashlib.sha256(np.array(parameter, '<f8').tobytes()).hexdigest()[:16]}"
+    return strict_json.encode(parameter)
+
+
+def _fingerprint(block: Loaded, _shared: None) -> int:
+    """Step: a hash of the rows and their weights. Hashes of blocks add up to that of the whole."""
+    values, weights, positions = block.block.values, block.block.weights, block.block.positions()
+    of_weights = 0 if weights is None else hash_rows(weights.reshape(-1, 1), positions, seed=2)
+    return hash_rows(values, positions, seed=1) + of_weights
+
+
+def _pack(runs: Sequence[Run]) -> Record:
+    """Runs are stacked, so that a write costs the same few files however many there are."""
+    tables: dict[str, list[np.ndarray]] = {"centers": [run.centers for run in runs]}
+    described = []
+    for run in runs:
+        costs = {}
+        for name in _CLUSTERINGS:
+            if found := getattr(run, name):
+                table = np.hstack([found.centers, found.totals.sums, found.totals.tallies])
+                tables.setdefault(name, []).append(table)
+                costs[name] = found.cost
+        figures = {name: getattr(run, name) for name in _FIGURES}
+        described.append({"k": len(run.centers), "history": run.history, "costs": costs, **figures})
+    return Record({"runs": described}, {name: np.vstack(parts) for name, parts in tables.items()})
+
+
+def _unpack(record: Record) -> list[Run]:
+    left, d = dict(record.arrays), record.arrays["centers"].shape[1]
+
+    def take(name: str, k: int) -> np.ndarray:
+        taken, left[name] = np.split(left[name], [k])
+        return taken
+
+    runs = []
+    for described in record.attributes["runs"]:
+        k, fields = described["k"], {name: described[name] for name in _FIGURES}
+        for name, cost in described["costs"].items():
+            centers, sums, tallies = (part.copy() for part in np.hsplit(take(name, k), [d, 2 * d]))
+            fields[name] = Clustering(centers, Totals(sums, tallies), cost)
+        runs.append(Run(take("centers", k), history=tuple(described["history"]), **fields))
+    return runs

@@ -1,0 +1,25 @@
+"""A hash of rows that does not depend on how they are cut into blocks."""
+
+import numpy as np
+
+from dkmeans.kernels.draws import uniform
+from dkmeans.kernels.jit import jit
+
+
+def hash_rows(values: np.ndarray, positions: np.ndarray, seed: int) -> int:
+    """The sum of a hash of each row's bytes and position. It tells accidents apart, not forgeries."""
+    # With 64-bit words, two flipped signs would cancel.
+    words = values.view(f"u{min(values.itemsize, 4)}")
+    factors = (uniform(seed, np.arange(words.shape[1])) * 2.0**53).astype(np.uint64)
+    return int(uniform(seed, _keys(words, factors, positions)).view(np.uint64).sum())
+
+
+@jit
+def _keys(words: np.ndarray, factors: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(words), np.int64)
+    for row in range(len(words)):
+        key = np.uint64(positions[row])
+        for word in range(words.shape[1]):
+            key += np.uint64(words[row, word]) * factors[word]
+        keys[row] = key
+    return keys
