@@ -89,6 +89,16 @@ class Drawn:
         piece = values.take(kept, axis=0), draws.take(kept)
         return Drawn(self.size, threshold, [piece], self.n_rows, self.n_weighted)
 
+    def sample(self, view: View) -> Sample:
+        drawn = self.joined()
+        values, draws = drawn.pieces[0]
+        return Sample(values, draws, math.inf if len(values) == self.n_weighted else drawn.threshold, view)
+
+
+def whole_sample(points: np.ndarray) -> Sample:
+    """All of `points`, each at weight one."""
+    return Sample(points, np.ones(len(points), _DRAW), math.inf, View())
+
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
@@ -96,10 +106,8 @@ def new_seed(rng: np.random.Generator) -> int:
 
 def draw(rows: Rows, request: Request) -> tuple[Sample, int]:
     """The sample, and the number of rows present."""
-    drawn = rows.map_reduce(_draw, request).joined()
-    values, draws = drawn.pieces[0]
-    threshold = math.inf if len(values) == drawn.n_weighted else drawn.threshold
-    return Sample(values, draws, threshold, rows.view), drawn.n_rows
+    drawn = rows.map_reduce(draw_block, request)
+    return drawn.sample(rows.view), drawn.n_rows
 
 
 def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
@@ -108,7 +116,8 @@ def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
     return (sample, n_rows) if len(sample) == size or sample.complete else draw(rows, Request(size, seed))
 
 
-def _draw(block: Loaded, request: Request) -> Drawn:
+def draw_block(block: Loaded, request: Request) -> Drawn:
+    """Step: the block's part of the sample. The caller's labels, if any, go along as the field "label"."""
     values, weights, positions = block.block.values, block.block.weights, block.block.positions()
     keys, importance = uniform(request.seed, positions), request.importance and request.importance(block)
     with np.errstate(divide="ignore", over="ignore"):
@@ -116,7 +125,10 @@ def _draw(block: Loaded, request: Request) -> Drawn:
             if factor is not None:
                 keys /= factor
     rows, threshold = _lowest(keys, request.size, request.threshold)
-    draws = np.empty(len(rows), _DRAW)
+    labels = block.block.labels
+    draws = np.empty(len(rows), _DRAW if labels is None else [*_DRAW.descr, ("label", labels.dtype)])
+    if labels is not None:
+        draws["label"] = labels[rows]
     columns: tuple[Any, ...] = keys, weights, importance, positions
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]

@@ -17,6 +17,7 @@ from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Request, Sample, draw, draw_by_weight, new_seed
 from dkmeans.engine import Loaded, Rows
 from dkmeans.kernels import exact
+from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 
 # The whole sample, with its keys and weights.
@@ -28,6 +29,8 @@ _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _MOST_SEARCH_ROWS = 1024, 4096, 32768
 # With fewer rows a center, the sample's error changes as fast as the centers do, and cannot be corrected.
 _CORRECTION_ROWS_A_CENTER = 1024
 _MAX_PASSES = 7
+# Rows tried for each center that a split adds.
+_SPLIT_TRIALS = 8
 
 
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -47,13 +50,47 @@ def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarra
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, the centers that a search on the shared sample ends with."""
     sample = _weighted_candidates(rows, max(ks), metric, rng)
-    tasks = [
-        starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks
-    ]
-    found = dict(enumerate(rows.parallel(starts.search, sample, tasks)))
-    correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * max(ks)
+    tasks = _tasks(rows, ks, metric, rng)
+    return _corrected(rows, sample, tasks, rows.parallel(starts.search, sample, tasks), _MAX_PASSES)
+
+
+def merged(
+    rows: Rows, centers: np.ndarray, ks: Sequence[int], metric: Metric, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """For each of the ascending `ks`, what is left of `centers` after merging and refitting on a sample."""
+    last_pass = rows.passes + _MAX_PASSES
+    sample = _weighted_candidates(rows, len(centers), metric, rng)
+    tasks = _tasks(rows, ks, metric, rng)
+    (chain,) = rows.parallel(starts.merge_down, sample, [(tasks, centers)])
+    found = rows.parallel(starts.polish, sample, list(zip(tasks, chain, strict=True)))
+    return _corrected(rows, sample, tasks, found, last_pass)
+
+
+def split(
+    rows: Rows, wanted: Sequence[tuple[np.ndarray, int]], metric: Metric, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """For each set of centers and larger k, those very centers and new ones where they cost the most."""
+    most = max(k for _, k in wanted)
+    plusplus = PlusPlus(plain_sample(rows, search_size(rows, most), most, rng), metric, rng, _SPLIT_TRIALS)
+    points, found = plusplus.sample.points, []
+    for centers, k in wanted:
+        powers = exact.powers(points, metric.norm, centers, nearest(points, metric.prepare(centers)))
+        found.append(plusplus.extend(centers, powers, k - len(centers)))
+    return found
+
+
+def _tasks(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[starts.Start]:
+    return [starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks]
+
+
+def _corrected(
+    rows: Rows, sample: Sample, tasks: list[starts.Start], centers: list[np.ndarray], last_pass: int
+) -> list[np.ndarray]:
+    """Take the sample's error out of each task's centers, with passes over all rows up to `last_pass`."""
+    found, metric, most = dict(enumerate(centers)), tasks[0].metric, max(task.k for task in tasks)
+    correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * most
     creeping = list(found) if correctable and not sample.complete else []
-    while creeping and rows.passes < _MAX_PASSES:
+    while creeping and rows.passes < last_pass:
         measured = metric.measure(rows, {n: found[n] for n in creeping})
         runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in creeping])
         found |= {n: run.centers for n, run in zip(creeping, runs, strict=True)}

@@ -7,6 +7,7 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.correction import Corrected
 from dkmeans.algorithms.lloyd import Rules, Run, converge, largest_first, last, lloyd
+from dkmeans.algorithms.merging import merge
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample
@@ -37,7 +38,7 @@ class Start:
 
 
 def search(sample: Sample, start: Start) -> np.ndarray:
-    """Search on the first rows of the sample, then run Lloyd on more and more of it."""
+    """Search on the first rows of the sample, then polish."""
     k, d, rng = start.k, sample.values.shape[1], np.random.default_rng(start.seed)
     if not sample.complete and len(sample) < k * min(d, _THIN_ROWS_A_CENTER):
         return PlusPlus(sample, start.metric, rng, _THIN_TRIALS).start(k)
@@ -45,9 +46,28 @@ def search(sample: Sample, start: Start) -> np.ndarray:
     passes = max(_SEARCH_FULL_PASSES * start.n_rows, _SEARCH_WORK / (k * (d + 8))) / len(head)
     with head.rows(k, threaded=start.threaded) as rows:
         centers = Search(head, rows, start.metric, rng).run(k, min(passes, _MAX_SEARCH_PASSES))
+    return polish(sample, (start, centers))
+
+
+def merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np.ndarray]:
+    """Centers for each of the ascending starts: merge the next larger one's nearest clusters, and refit."""
+    (starts, centers), found = task, []
+    metric = starts[0].metric
+    with sample.head(starts[-1].search_size).rows(len(centers), threaded=True) as rows:
+        clustering = metric.measure(rows, {0: centers})[0]
+        for start in reversed(starts):
+            clustering = converge(rows, metric.project(merge(clustering, start.k)), start.rules(metric))
+            found.append(clustering.centers)
+    return found[::-1]
+
+
+def polish(sample: Sample, task: tuple[Start, np.ndarray]) -> np.ndarray:
+    """Run Lloyd on more and more of the sample."""
+    start, centers = task
+    head = sample.head(start.search_size)
     while True:
         head = sample.head(len(head) * _GROWTH)
-        with head.rows(k, threaded=start.threaded) as rows:
+        with head.rows(start.k, threaded=start.threaded) as rows:
             clustering = converge(rows, centers, start.rules(start.metric))
         centers = clustering.centers
         if head is sample:  # Numbered now, the clusters will seldom need renumbering at the end.

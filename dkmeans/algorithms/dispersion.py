@@ -1,0 +1,74 @@
+"""Scores that set the clusters' spread against the distances between their means. Both are Euclidean."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dkmeans.algorithms.clustering import Clustering, squared_lengths
+from dkmeans.kernels import exact
+from dkmeans.kernels.norms import L2
+from dkmeans.kernels.points import Points
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each cluster's weight, its mean, and its squared error about that mean."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, clustering: Clustering) -> "Moments":
+        weights, means = clustering.totals.weights, clustering.means
+        squares = clustering.totals.squares - weights * squared_lengths(means - clustering.centers)
+        return cls(weights, means, squares.clip(min=0))
+
+    def __getitem__(self, clusters: np.ndarray) -> "Moments":
+        return Moments(self.weights[clusters], self.means[clusters], self.squares[clusters])
+
+    def pooled(self, groups: np.ndarray, n_groups: int) -> "Moments":
+        """The moments of unions of clusters, from differences, so that nothing cancels."""
+        weights = np.bincount(groups, self.weights, n_groups)
+        means = np.zeros((n_groups, self.means.shape[1]))
+        np.add.at(means, groups, self.means * (self.weights / weights[groups])[:, None])
+        squares = self.squares + self.weights * squared_lengths(self.means - means[groups])
+        return Moments(weights, means, np.bincount(groups, squares, n_groups))
+
+    @property
+    def within(self) -> float:
+        return float(self.squares.sum())
+
+    @property
+    def between(self) -> float:
+        middle = np.average(self.means, axis=0, weights=self.weights)
+        return float((self.weights * squared_lengths(self.means - middle)).sum())
+
+
+def calinski_harabasz(moments: Moments, n_rows: int) -> float:
+    """The variance between clusters over that within them. As in scikit-learn, 1 if there is none within."""
+    k = int(np.count_nonzero(moments.weights))
+    if not 1 < k < n_rows:
+        return math.nan
+    return moments.between / moments.within * (n_rows - k) / (k - 1) if moments.within else 1.0
+
+
+def distance_sums(points: Points, means: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each cluster, the weighted sum of its rows' distances from its mean."""
+    distances = exact.powers(points, L2(), means, labels)
+    return np.bincount(labels, points.weighted(np.sqrt(distances, out=distances)), len(means))
+
+
+def davies_bouldin(moments: Moments, sums: np.ndarray) -> float:
+    """The mean over clusters of the worst ratio of two radii to their means' distance, given `distance_sums`."""
+    filled = moments.weights > 0
+    means, radii = moments.means[filled], sums[filled] / moments.weights[filled]
+    if len(means) < 2:
+        return math.nan
+
+    def worst_ratio(one: int) -> float:
+        apart = np.sqrt(squared_lengths(means - means[one]))
+        return float(((radii + radii[one]) / np.where(apart > 0, apart, np.inf)).max())
+
+    return float(np.mean([worst_ratio(one) for one in range(len(means))]))

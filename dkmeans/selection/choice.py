@@ -1,0 +1,35 @@
+"""The rules that read a k off a sweep."""
+
+import numpy as np
+
+from dkmeans.algorithms.gap import LEAST_SHARE, Gaps
+
+# A gap counts from this many standard errors on, and never below the least gap: higher figures call noise
+# structure less often, and miss more faint clusters.
+_STANDARD_ERRORS, _LEAST_GAP = 3.5, 0.02
+# A smaller change of slope is rounding.
+_LEAST_BEND = 1e-6
+
+
+def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
+    """The k after which the curve flattens the most. Both axes are logarithmic, where noise is about straight."""
+    if len(ks) < 3 or not sse[0]:
+        return None
+    slopes = np.diff(np.log((sse / sse[0]).clip(min=LEAST_SHARE))) / np.diff(np.log(ks))
+    bends = np.diff(slopes)
+    return int(ks[1 + bends.argmax()]) if bends.max() > _LEAST_BEND else None
+
+
+def recommend(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, n_rows: int) -> int | None:
+    """Of the k that beat noise, and by about as much as any does, the one with the highest Calinski-Harabasz.
+
+    That score alone suits two features: with one it climbs past the true k, and with many it falls from k=2.
+    """
+    margins = np.maximum(_STANDARD_ERRORS * gaps.errors, _LEAST_GAP)
+    clear = (ks > 1) & (gaps.values > margins)
+    if not clear.any():
+        return None
+    leading = clear & (gaps.values + margins >= gaps.values[clear].max())
+    # From the share of variance left, as the published score is 1 for a perfect fit.
+    ks, shares = ks[leading], shares[leading].clip(min=LEAST_SHARE)
+    return int(ks[np.argmax((1 - shares) / shares * (n_rows - ks) / (ks - 1))])

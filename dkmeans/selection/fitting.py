@@ -1,0 +1,155 @@
+"""`elbow`: a fit for every k, on shared passes."""
+
+import itertools
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from dkmeans.algorithms import seeding
+from dkmeans.algorithms.lloyd import Run, best_of, last
+from dkmeans.data import open_data
+from dkmeans.engine import Rows
+from dkmeans.estimators import KMeans
+from dkmeans.estimators.parameters import check_size, generator
+from dkmeans.selection.choice import bend
+from dkmeans.selection.scoring import score
+from dkmeans.selection.sweep import Sweep
+
+# Every pass measures every k, so the work grows with the square of a range's length.
+MAX_SWEEP_LENGTH = 1000
+
+_REFUSED = {
+    "n_clusters": "give the numbers of clusters as k",
+    "callback": "it follows one fit, and a sweep is many",
+    "checkpoint": "it holds one fit, and a sweep is many",
+}
+
+
+def elbow(
+    X: Any,
+    k: Iterable[int] = range(2, 11),
+    *,
+    method: str = "restart",
+    sample_weight: Any = None,
+    **kmeans_params: Any,
+) -> Sweep:
+    """Fit k-means for every k, on the same passes over the data, and recommend one.
+
+    Parameters
+    ----------
+    X : path, URL, array, dataframe or the result of `open_data`
+    k : iterable of int, default range(2, 11)
+        The numbers of clusters to try, 1,000 at most. They may include 1.
+    method : {"restart", "merge"}, default "restart"
+        "restart" seeds every k on its own. "merge" fits the largest, then joins the two nearest clusters
+        and refits, down to the smallest.
+    sample_weight : array or path, optional
+        A weight for each row.
+    **kmeans_params
+        Parameters of `KMeans`, except `n_clusters`, `callback`, `checkpoint` and an array for `init`.
+
+    Returns
+    -------
+    Sweep
+        The SSE and the scores of each k, `elbow_k`, `best_k`, and each fitted model.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(600, 2)) + 10 * rng.integers(3, size=(600, 1))
+    >>> sweep = elbow(X, range(1, 8), random_state=0)
+    >>> sweep.elbow_k, sweep.best_k
+    (3, 3)
+    >>> sweep.model(3).cluster_centers_.shape
+    (3, 2)
+    """
+    if method not in _METHODS:
+        raise ValueError(f"method must be 'restart' or 'merge'; got {method!r}.")
+    ks = _checked_ks(k)
+    _check_params(kmeans_params)
+    models = [KMeans(each, **kmeans_params) for each in ks]
+    largest = models[-1]
+    largest._check_parameters()
+    data, rng = open_data(X), generator(largest.random_state)
+    check_size(sum(ks), data.n_features)
+    with largest._opened(data, sample_weight, sum(ks) * largest._n_runs()) as rows:
+        runs = _without_rises(largest, rows, _METHODS[method](largest, rows, ks, rng), rng)
+        scores = score(rows, [run.result for run in runs], largest._metric, rng)
+        for model, run in zip(models, runs, strict=True):
+            model._keep(data, rows, run)
+    largest._warn_of_missing(data)
+    largest._warn_of_repeats()
+    sse = np.minimum.accumulate([model.inertia_ for model in models])  # Only rounding is left to rise.
+    return Sweep(
+        k=np.array(ks),
+        sse=sse,
+        **vars(scores),
+        elbow_k=scores.best_k and bend(np.array(ks), sse),
+        method=method,
+        metric=largest.metric,
+        n_passes=largest.n_passes_,
+        _models=dict(zip(ks, models, strict=True)),
+        _data=data,
+    )
+
+
+def _restart(model: KMeans, rows: Rows, ks: list[int], _rng: np.random.Generator) -> list[Run]:
+    each = model._n_runs()
+    runs = _converge(model, rows, model._starts(rows, [k for k in ks for _ in range(each)]))
+    return [best_of(runs[first : first + each]) for first in range(0, len(runs), each)]
+
+
+def _merge(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:
+    (top,) = _restart(model, rows, ks[-1:], rng)
+    if len(ks) == 1:
+        return [top]
+    starts = seeding.merged(rows, top.result.centers, ks[:-1], model._metric, rng)
+    return [*_converge(model, rows, starts), top]
+
+
+_METHODS = {"restart": _restart, "merge": _merge}
+
+
+def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Generator) -> list[Run]:
+    """Refit each k that costs more than the one before, from that one's centers and some more.
+
+    Such a start costs no more than they do, so each round settles at least the first rise for good.
+    """
+    runs, settled = list(runs), 0
+    while rises := [
+        n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost
+    ]:
+        wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
+        refits = _converge(model, rows, seeding.split(rows, wanted, model._metric, rng))
+        for n, run in zip(rises, refits, strict=True):
+            runs[n] = run
+        settled = rises[0]
+    return runs
+
+
+def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
+    return last(model._iterate(rows, [Run(centers) for centers in starts]))
+
+
+def _checked_ks(k: Any) -> list[int]:
+    if not np.iterable(k):
+        raise ValueError(f"k must be the numbers of clusters to try, such as range(2, 11); got {k!r}.")
+    ks = list(itertools.islice(k, MAX_SWEEP_LENGTH + 1))
+    if len(ks) > MAX_SWEEP_LENGTH:
+        raise ValueError(f"A sweep tries at most {MAX_SWEEP_LENGTH:,} values of k. Take larger steps.")
+    if not ks:
+        raise ValueError(f"k is empty: {k!r}.")
+    for each in ks:
+        if not isinstance(each, numbers.Integral) or isinstance(each, bool) or each < 1:
+            raise ValueError(f"Each k must be a whole number of at least 1; got {each!r}.")
+    return sorted({int(each) for each in ks})
+
+
+def _check_params(params: dict[str, Any]) -> None:
+    for name, reason in _REFUSED.items():
+        if params.get(name) is not None:
+            raise ValueError(f"A sweep takes no {name}: {reason}.")
+    if not isinstance(params.get("init", ""), str):
+        raise ValueError("A sweep takes no array for init: each k needs its own number of centers.")
