@@ -83,3 +83,10 @@ def pytest_configure(config):
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     )
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Treat a small input like a large one: several blocks, each a task on the scheduler."""
+    monkeypatch.setattr("dkmeans.engine.opening._INLINE_BYTES", 0)
+    monkeypatch.setattr("dkmeans.engine.plan.block_rows", lambda job, *_, **__: job.n_rows // 5 + 1)

@@ -20,6 +20,9 @@ from dkmeans.kernels.points import Points
 # A block sends only the rows that would be drawn if this share of the input were present, at weight one.
 _LEAST_PRESENT = 0.1
 
+# Sums of squares of larger values may overflow.
+_LARGEST = 1e150
+
 _DRAW = np.dtype([("key", "f8"), ("weight", "f8"), ("importance", "f8"), ("position", "i8")])
 
 
@@ -133,8 +136,10 @@ def draw_block(block: Loaded, request: Request) -> Drawn:
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]
     drawn = values.take(rows, axis=0)
-    if not np.isfinite(drawn).all():
-        raise NotFiniteError(int(np.isfinite(values).all(axis=1).argmin()))
+    # Rows that are not drawn are checked by the first kernel that meets them.
+    largest = np.float64(_LARGEST if block.points.factors is None else math.inf)
+    if not -largest < drawn.min(initial=0) <= drawn.max(initial=0) < largest:
+        raise NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
     n_weighted = len(values) if weights is None else np.count_nonzero(weights)
     return Drawn(request.size, threshold, [(drawn, draws)], len(values), int(n_weighted))
 

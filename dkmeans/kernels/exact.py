@@ -88,7 +88,8 @@ def _nearest(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray
     for row in range(len(labels)):
         least = math.inf
         for label in range(len(centers)):
-            if (current := power(points, row, norm, centers, label)) < least:
+            current = power(points, row, norm, centers, label)
+            if current < least:
                 least, labels[row] = current, label
 
 

@@ -1,0 +1,148 @@
+"""Pruning and screening never change a label. These also run compiled for other CPUs."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dkmeans.kernels import cpu, exact
+from dkmeans.kernels.assign import Assignment, nearest, totals_once
+from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.norms import L1, L2, LMax
+from dkmeans.kernels.pairwise import distances
+from dkmeans.kernels.points import as_points
+from tests.reference import blobs, costs
+
+NORMS = {"euclidean": L2(), "manhattan": L1(), "chebyshev": LMax()}
+HAZARDS = {
+    "plain": lambda X, rng: X,
+    "ties": lambda X, rng: np.round(X / 4),
+    "duplicates": lambda X, rng: X[rng.integers(min(len(X), 9), size=len(X))],
+    "huge offset": lambda X, rng: X + 10.0 ** rng.integers(4, 13),
+    "outliers": lambda X, rng: X * np.where(rng.random((len(X), 1)) < 0.03, 10.0 ** rng.integers(3, 30), 1),
+    "mixed scales": lambda X, rng: X * 10.0 ** rng.integers(-8, 9, X.shape[1]),
+    "tiny": lambda X, rng: X * 10.0 ** -rng.integers(20, 44),
+    "far groups": lambda X, rng: X + 1e6 * rng.integers(2, size=(len(X), 1)),
+}
+
+
+def assert_nearest(labels, X, centers, metric="euclidean"):
+    """Equal to SciPy's, except between centers that float64's rounding alone tells apart."""
+    distances = costs(X, centers, metric)
+    expected, rows = distances.argmin(axis=1), np.arange(len(X))
+    np.testing.assert_allclose(distances[rows, labels], distances[rows, expected], rtol=1e-14)
+
+
+@settings(max_examples=250, deadline=None, derandomize=True, database=None)
+@given(
+    hazard=st.sampled_from(list(HAZARDS)),
+    kind=st.sampled_from(
+        [("euclidean", "f4"), ("euclidean", "f8"), ("manhattan", "f4"), ("chebyshev", "f4")]
+    ),
+    n=st.sampled_from([5, 63, 300, 4500]),
+    d=st.sampled_from([1, 2, 3, 4, 7, 16, 33, 70]),
+    k=st.sampled_from([1, 2, 5, 17, 66]),
+    seed=st.integers(0, 2**32),
+)
+def test_labels_and_totals_stay_exact_as_centers_move(hazard, kind, n, d, k, seed):
+    (metric, dtype), rng = kind, np.random.default_rng(seed)
+    X = HAZARDS[hazard](blobs(n, d, k, spread=3, seed=seed), rng).astype(dtype)
+    weights = rng.integers(4, size=n) * rng.random(n)
+    points, assignment = as_points(X, weights), Assignment(n, k, d)
+    centers = X[rng.integers(n, size=k)].astype(np.float64)
+    for _ in range(6):
+        totals = assignment.advance(points, Centers(centers, NORMS[metric]))
+        labels = assignment.labels
+        assert_nearest(labels, X, centers, metric)
+        np.testing.assert_array_equal(labels, exact.nearest(points, NORMS[metric], centers))
+        own = costs(X, centers, metric)[np.arange(n), labels]
+        np.testing.assert_allclose(totals.powers, np.bincount(labels, own * weights, k), rtol=1e-9)
+        np.testing.assert_allclose(totals.weights, np.bincount(labels, weights, k), rtol=1e-10)
+        np.testing.assert_array_equal(totals.sizes, np.bincount(labels, minlength=k))
+        for j in np.flatnonzero(totals.weights):
+            members = X[labels == j].astype(np.float64) * weights[labels == j, None]
+            size = np.abs(members).sum() + np.sqrt(totals.squares[j] * totals.weights[j])
+            assert np.abs(totals.sums[j] - members.sum(axis=0)).max() <= 1e-10 * size
+        full = totals.weights[:, None] > 0
+        centers = np.divide(totals.sums, totals.weights[:, None], out=centers.copy(), where=full)
+
+
+@pytest.mark.parametrize("d", [2, 40])
+def test_a_tie_goes_to_the_lowest_index(d):
+    rng = np.random.default_rng(0)
+    X, centers = rng.integers(3, size=(500, d)), rng.integers(3, size=(70, d))
+    in_integers = ((X[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
+    np.testing.assert_array_equal(nearest(as_points(X.astype("f4")), Centers(centers, L2())), in_integers)
+
+
+def test_rows_one_float32_step_from_a_border_fall_on_their_own_side():
+    centers = np.array([[0.1], [0.7]])
+    X = np.float32(0.4) + np.spacing(np.float32(0.4)) * np.arange(-4, 5, dtype="f4")[:, None]
+    border = (Fraction(0.1) + Fraction(0.7)) / 2
+    expected = [int(Fraction(float(x)) > border) for x in X[:, 0]]
+    assert nearest(as_points(X), Centers(centers, L2())).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"])
+def test_every_dtype_is_read_over_its_whole_range(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.integers(256, size=(200, 7 * np.dtype(dtype).itemsize), dtype=np.uint8)
+    X = X > 127 if dtype == "?" else np.nan_to_num(X.view(dtype))
+    centers = X[:5] * 0.9
+    labels = nearest(as_points(X), Centers(centers, L2()))
+    assert_nearest(labels, X, centers)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e-42, 1e38, 1e100])
+def test_scales_beyond_float32_are_still_exact(scale):
+    X = blobs(300, 3, 4) * scale
+    assert_nearest(nearest(as_points(X), Centers(X[:4], L2())), X, X[:4])
+
+
+def test_the_runner_up_is_the_second_nearest():
+    X = blobs(1000, 40, 70, spread=8).astype("f4")
+    points, centers = as_points(X), Centers(X[:70], L2())
+    others = nearest(points, centers, excluding=nearest(points, centers))
+    np.testing.assert_array_equal(others, costs(X, centers.values).argsort(axis=1)[:, 1])
+
+
+@pytest.mark.skipif(not cpu.HAS_BYTE_DOT, reason="this CPU has no integer dot product")
+@pytest.mark.parametrize(("offset", "stays_coarse"), [(0, True), (1000, False)])
+def test_the_byte_screen_is_dropped_when_it_proves_little(offset, stays_coarse):
+    X = blobs(6000, 64, 100).astype("f4")
+    X[::2] += offset
+    assignment = Assignment(6000, 100, 64)
+    assignment.advance(as_points(X), Centers(X[:100], L2()))
+    assert assignment.coarse == stays_coarse
+    assert_nearest(assignment.labels, X, X[:100])
+
+
+def test_bounds_spare_most_rows_once_centers_barely_move():
+    X = blobs(5000, 3, 4).astype("f4")
+    assignment = Assignment(5000, 4, 3)
+    assignment.advance(as_points(X), Centers(X[:4], L2()))
+    slack = assignment.bounds.slack.copy()
+    assignment.advance(as_points(X), Centers(X[:4] + 0.001, L2()))
+    assert (assignment.bounds.slack == slack).mean() > 0.95
+
+
+@pytest.mark.parametrize("metric", NORMS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(("d", "k"), [(3, 1), (3, 4), (40, 70)])
+def test_a_row_that_is_not_finite_is_named(metric, bad, d, k):
+    X = blobs(200, d, 4).astype("f4")
+    X[131, 0] = bad
+    with pytest.raises(exact.NotFiniteError) as raised:
+        totals_once(as_points(X), Centers(X[:k], NORMS[metric]))
+    assert raised.value.row == 131
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-5), ("f8", 1e-13)])
+@pytest.mark.parametrize("metric", NORMS)
+def test_pairwise_distances_do_not_cancel_far_from_zero(metric, dtype, tolerance):
+    X = (blobs(100, 5, 3) + 1e5).astype(dtype)
+    expected = costs(X, X[:7], metric) ** (1 / NORMS[metric].exponent)
+    measured = distances(as_points(X), Centers(X[:7], NORMS[metric]))[:, :100].T
+    np.testing.assert_allclose(measured, expected, rtol=tolerance)
