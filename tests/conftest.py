@@ -90,3 +90,14 @@ def small_blocks(monkeypatch):
     """Treat a small input like a large one: several blocks, each a task on the scheduler."""
     monkeypatch.setattr("dkmeans.engine.opening._INLINE_BYTES", 0)
     monkeypatch.setattr("dkmeans.engine.plan.block_rows", lambda job, *_, **__: job.n_rows // 5 + 1)
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    """Run a user's script in a folder of its own, with no windows, and close the figures that it leaves."""
+    import matplotlib.pyplot as plt
+
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
