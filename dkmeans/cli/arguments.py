@@ -3,12 +3,14 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from dkmeans import __version__
 from dkmeans.cli.terminal import Terminal
+
+ALGORITHMS = {"lloyd": "KMeans", "minibatch": "MiniBatchKMeans", "spectral": "SpectralKMeans"}
 
 _MISUSED = 2
 
@@ -28,6 +30,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, add_arguments in [
         ("fit", "Cluster an input; store the model and the labels.", _add_fit),
+        ("elbow", "Fit a range of k, and recommend one.", _add_elbow),
         ("predict", "Label an input with a stored model.", _add_predict),
     ]:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
@@ -45,7 +48,27 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("-k", "--n-clusters", type=_count, required=True, metavar="K", help="the number of clusters")
     add("-o", "--output", required=True, metavar="RESULT.zarr", help="where the model and the labels go")
     add("--labels", metavar="FILE", help="also write the labels as .npy, .parquet or .csv")
-    _add_clustering(command)
+    add("--plot", metavar="FILE", help="draw the clusters, and a map of the labels, as .png, .pdf or .svg")
+    add = _add_clustering(command)
+    add("--init", help="'k-means||' (default), random, a .npy of centres or an earlier result")
+    add("--checkpoint", metavar="PATH", help="keep the state here; the same command resumes from it")
+    add("--algorithm", choices=ALGORITHMS, default="lloyd", help="exact (default), quick, or for any shape")
+    add("--batch-size", type=_count_or_auto, metavar="N", help="minibatch: the rows of one step")
+    add("--n-landmarks", type=_count_or_auto, metavar="N", help="spectral: the points that trace the shapes")
+
+
+def _add_elbow(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("-k", type=_span, default="2:10", metavar="FROM:TO[:STEP]", help="both ends included (default 2:10)")
+    add("--plot", metavar="FILE", help="draw the curve as .png, .pdf or .svg")
+    add = _add_clustering(command)
+    add("--init", choices=["k-means||", "k-means++", "random"], help="the seeding (default 'k-means||')")
+    add(
+        "--method",
+        choices=["restart", "merge"],
+        default="restart",
+        help="seed each k anew (default), or merge clusters from the largest k down",
+    )
 
 
 def _add_predict(command: argparse.ArgumentParser) -> None:
@@ -54,17 +77,16 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="LABELS", help="a .zarr, .npy, .parquet or .csv to write")
 
 
-def _add_clustering(command: argparse.ArgumentParser) -> None:
+def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., Any]:
     """Options named as the estimator's parameters. One that is not given leaves the estimator's default."""
     add = command.add_argument_group("clustering").add_argument
     add("--metric", help="euclidean (default), manhattan, chebyshev or cosine")
-    add("--init", help="'k-means||' (default), random, a .npy of centres or an earlier result")
     add("--n-init", type=_count_or_auto, metavar="N", help="independent runs; the best is kept")
     add("--max-iter", type=_count, metavar="N", help="the most iterations of a run (default 300)")
     add("--tol", type=float, help="stop at this centre shift (default 1e-4); 0: when no label changes")
-    add("--standardize", action="store_true", help="give every feature unit variance")
+    add("--standardize", action="store_true", default=None, help="give every feature unit variance")
     add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
-    add("--checkpoint", metavar="PATH", help="keep the state here; the same command resumes from it")
+    return add
 
 
 def _add_common(command: argparse.ArgumentParser) -> None:
@@ -93,6 +115,15 @@ def _count(text: str) -> int:
 
 def _count_or_auto(text: str) -> int | str:
     return text if text == "auto" else _count(text)
+
+
+def _span(text: str) -> range:
+    parts = text.split(":")
+    if len(parts) in (2, 3):
+        first, last, *step = map(_count, parts)
+        if first < last:
+            return range(first, last + 1, *step)
+    raise argparse.ArgumentTypeError(f"expected a rising range such as 2:20 or 10:100:5, got {text!r}")
 
 
 def _number(text: str) -> float:

@@ -1,26 +1,30 @@
 """`dkmeans fit`."""
 
 from argparse import Namespace
+from typing import Any
 
 import dask.array as da
 
+from dkmeans import estimators
+from dkmeans.cli.arguments import ALGORITHMS
 from dkmeans.cli.inputs import describe_input, listing, open_input, parameters, target_for
+from dkmeans.cli.pictures import picture_target, write_fit
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
 from dkmeans.data.output import Target, check_label_target, strict_json, write_labels, write_record
 from dkmeans.engine.cluster import running_on
-from dkmeans.estimators import KMeans
 from dkmeans.estimators.saving import describe, fitted_attributes
 
 
 def run(args: Namespace) -> Summary:
-    result = target_for(args.output, args, *filter(None, [args.checkpoint, args.labels]))
+    result = target_for(args.output, args, args.checkpoint, args.labels)
     if result.location.suffix in (".npy", ".parquet", ".csv"):
         raise ValueError(f"The result is a Zarr store; name it RESULT.zarr, and add --labels {result}.")
     result.check()
     if args.checkpoint:
-        target_for(args.checkpoint, args, *filter(None, [args.labels])).check_inputs()
-    model = KMeans(args.n_clusters, **parameters(args))
+        target_for(args.checkpoint, args, args.labels).check_inputs()
+    picture = picture_target(args, args.output, args.checkpoint, args.labels)
+    model = _estimator(args)
     data = open_input(args)
     table = target_for(args.labels, args) if args.labels else None
     if table:
@@ -30,9 +34,20 @@ def run(args: Namespace) -> Summary:
         model.fit(data)
         with labelling(data) as progress:
             write_record(describe(model), result, model.labels_, progress.watch)
+        if picture:
+            write_fit(picture, model, data, data.wrap(_stored_labels(result)))
     if table:
         write_labels(_stored_labels(result), table, data.columns(args.keep) if args.keep else None)
     return describe_input(data, model.n_missing_) | _describe_model(model, result)
+
+
+def _estimator(args: Namespace) -> Any:
+    model = getattr(estimators, ALGORITHMS[args.algorithm])(args.n_clusters)
+    given = parameters(args)
+    if unknown := sorted(given.keys() - model.get_params().keys()):
+        options = " or ".join(f"--{name.replace('_', '-')}" for name in unknown)
+        raise ValueError(f"--algorithm {args.algorithm} takes no {options}.")
+    return model.set_params(**given)
 
 
 def _stored_labels(result: Target) -> da.Array:
@@ -41,10 +56,10 @@ def _stored_labels(result: Target) -> da.Array:
     return da.from_zarr(location.url, "labels", storage_options=None if location.local else location.options)
 
 
-def _describe_model(model: KMeans, result: Target) -> Summary:
+def _describe_model(model: Any, result: Target) -> Summary:
     ending = "converged" if model.converged_ else "not converged"
     lines = {
-        "clusters": f"{len(model.cluster_centers_)}, of sizes {listing(model.cluster_sizes_)}",
+        "clusters": f"{model.n_clusters}, of sizes {listing(model.cluster_sizes_)}",
         "inertia": f"{model.inertia_:.8g}",
         "iterations": f"{model.n_iter_}, {ending}; {model.n_passes_} passes over the data",
         "output": str(result),

@@ -15,6 +15,8 @@ from dkmeans.estimators import load_model
 _PARAMETERS = (
     "metric",
     "init",
+    "batch_size",
+    "n_landmarks",
     "n_init",
     "max_iter",
     "tol",
@@ -56,9 +58,9 @@ def _read_centers(location: Location) -> np.ndarray:
         return np.load(file)
 
 
-def target_for(path: str, args: Namespace, *others: str) -> Target:
+def target_for(path: str, args: Namespace, *others: str | None) -> Target:
     """The output at `path`, which must stay clear of the input and of `others`."""
-    return Target(path, args.overwrite, args.storage_options, [args.input, *others])
+    return Target(path, args.overwrite, args.storage_options, [args.input, *filter(None, others)])
 
 
 def describe_input(data: Data, n_missing: int) -> Summary:

@@ -18,9 +18,11 @@ class Summary:
 
     figures: Mapping[str, Any]
     lines: Mapping[str, str]
+    table: str = ""  # follows the lines
 
     def __or__(self, other: "Summary") -> "Summary":
-        return Summary({**self.figures, **other.figures}, {**self.lines, **other.lines})
+        figures, lines = {**self.figures, **other.figures}, {**self.lines, **other.lines}
+        return Summary(figures, lines, self.table + other.table)
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +46,8 @@ class Terminal:
         width = max(map(len, summary.lines))
         for name, text in summary.lines.items():
             print(f"{name:<{width}}  {_printable(text)}")
+        if summary.table:
+            print(f"\n{summary.table}")
 
 
 def _printable(text: str) -> str:

@@ -88,10 +88,6 @@ class Data:
         """These columns of a table, in input order, as Arrow record batches."""
         return self._catalog.columns(names)
 
-    def without(self, names: Sequence[str]) -> "Data":
-        """This table, with these columns (ids, say) kept out of its default features."""
-        return Data(self._catalog.without(names), self.location, self.features, self.nodata)
-
     def partition(self, max_rows: int, *, weights: Any = None, labels: Any = None) -> Partition:
         """Cut the rows into blocks of about `max_rows`, with `weights` and `labels` cut alike."""
         source, axis, shape, recipe = self._layout.source, self._layout.axis, self.shape, self._recipe
@@ -115,7 +111,7 @@ class Data:
         return Partition(grid, regions, tasks, graph, views)
 
     def _companion(self, values: Any, name: str) -> Source | numbers.Real | None:
-        if values is None or isinstance(values, numbers.Real):
+        if values is None or isinstance(values, numbers.Real | Source):
             return values
         dims = self._layout.dims
         if dims and is_a(values, "xarray", "DataArray") and set(values.dims) == set(dims):

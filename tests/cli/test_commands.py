@@ -11,8 +11,9 @@ import s3fs
 import xarray as xr
 import zarr
 from distributed import get_task_stream
+from sklearn.datasets import make_blobs
 
-from dkmeans import load_model
+from dkmeans import elbow, load_model
 from dkmeans.cli import main
 from dkmeans.cli.terminal import Terminal
 
@@ -63,6 +64,44 @@ def test_options_reach_the_estimator(run):
     assert expected.items() <= load_model("r").get_params().items()
 
 
+@pytest.mark.parametrize(
+    ("options", "estimator", "parameter"),
+    [
+        ("minibatch --batch-size 4", "MiniBatchKMeans", "batch_size"),
+        ("spectral --n-landmarks 4", "SpectralKMeans", "n_landmarks"),
+    ],
+)
+def test_another_algorithm_fits_and_predicts(run, options, estimator, parameter):
+    np.save("two.npy", np.concatenate([np.linspace(0, 1, 60), np.linspace(10, 11, 40)])[:, None])
+    assert "2, of sizes 60, 40" in run(f"fit two.npy -k 2 -o result.zarr --seed 0 --algorithm {options}").out
+    model = load_model("result.zarr")
+    assert (type(model).__name__, getattr(model, parameter)) == (estimator, 4)
+    run("predict result.zarr rows.zarr -o labels.npy")
+    assert np.load("labels.npy").tolist() == [0, 0, 1, 1]
+
+
+def test_elbow_prints_its_table_or_json_and_draws_its_curve(run):
+    X = make_blobs(300, centers=[(0, 0), (2, 2), (4, 4)], cluster_std=0.5, random_state=0)[0]
+    np.save("blobs.npy", X)
+    sweep = elbow(X, range(1, 8), method="merge", random_state=0)
+    assert str(sweep) in run("elbow blobs.npy -k 1:7 --method merge --seed 0 --plot curve.svg").out
+    assert "recommended: k = 3" in Path("curve.svg").read_text()
+    summary = json.loads(run("elbow blobs.npy -k 1:7:2 --seed 0 --json").out)
+    assert (summary["k"], summary["best_k"], summary["silhouette"][0]) == ([1, 3, 5, 7], 3, None)
+    assert summary["sse"][0] == pytest.approx(X.var(axis=0).sum() * len(X))
+
+
+def test_a_picture_replaces_only_an_earlier_picture(run):
+    np.save("cube.npy", np.arange(60.0).reshape(3, 4, 5))
+    command = "fit cube.npy --features 0 -k 2 -o result.zarr --plot map.PNG --overwrite"
+    run(command)
+    run(command)
+    assert Path("map.PNG").read_bytes().startswith(b"\x89PNG")
+    Path("map.PNG").write_text("mine")
+    run(command, status=1)
+    assert Path("map.PNG").read_text() == "mine"
+
+
 def test_starting_centres_come_from_a_file_or_a_result(run):
     np.save("start.npy", [[11.0], [0.0]])
     run("fit rows.zarr -k 2 -o first --init start.npy")
@@ -97,6 +136,13 @@ def test_a_table_reports_its_columns_and_carries_its_ids(run):
     expected = {"id": ["900", "001", "5", "901", "2"], "name": list("abcde"), "label": [0, 0, -1, 1, 1]}
     assert pd.read_csv("fitted.csv", dtype={"id": str}).to_dict("list") == expected
     assert pd.read_parquet("predicted.parquet").to_dict("list") == expected
+
+
+def test_setting_ids_aside_leaves_the_other_columns_checked(run):
+    Path("in.csv").write_text("id;zip;x;y\n1;007;1;0,5\n2;012;2;1,5\n")
+    assert "Column 'y'" in run("fit in.csv -k 2 -o result.zarr --keep id,zip", status=1).err
+    run("fit in.csv -k 2 -o result.zarr --keep id,zip,y")
+    assert load_model("result.zarr").cluster_centers_.tolist() == [[1], [2]]
 
 
 def test_column_names_cannot_act_on_the_terminal(run):
@@ -138,6 +184,13 @@ def test_messages_hide_credentials(capsys):
         ("fit rows.zarr -k 2 -o out.zarr --keep id", 1, "table"),
         ("fit rows.zarr -k 2 -o out.zarr --memory-limit lots", 1, "lots"),
         ("fit rows.zarr -k 2 -o out.zarr --storage-options secret=1", 2, "JSON"),
+        ("fit rows.zarr -k 2 -o out.zarr --plot out.doc", 1, ".png"),
+        ("fit rows.zarr -k 2 -o out.zarr --plot nowhere/out.png", 1, "no folder"),
+        ("fit rows.zarr -k 2 -o out.zarr --algorithm spectral --tol 0", 1, "spectral takes no --tol"),
+        ("fit rows.zarr -k 2 -o out.zarr --batch-size 9", 1, "lloyd takes no --batch-size"),
+        ("elbow rows.zarr -k 3", 2, "2:20"),
+        ("elbow rows.zarr -k 2:9", 1, "fewer rows"),
+        ("elbow rows.zarr -k 1:3 --plot rows.zarr/curve.png", 1, "overlaps"),
         ("predict rows.zarr rows.zarr -o out.npy", 1, "not written by dkmeans"),
     ],
 )

@@ -171,14 +171,6 @@ def test_a_doubtful_column_can_be_left_out_and_kept(rows, tmp_path):
     assert next(data.columns(["zip"]))[0].to_pylist() == ["007", "012"]
 
 
-def test_setting_ids_aside_leaves_the_other_columns_checked(rows, tmp_path):
-    (tmp_path / "x.csv").write_text("id;zip;x;y\n1;007;1;0,5\n2;012;2;1,5\n")
-    data = open_data(tmp_path / "x.csv").without(["id", "zip"])
-    with pytest.raises(ValueError, match="Column 'y'"):
-        rows(data)
-    assert rows(data.without(["y"])).tolist() == [[1], [2]]
-
-
 def test_a_late_fraction_is_not_rounded(rows, tmp_path):
     (tmp_path / "x.csv").write_text("a,b\n" + "1,2\n" * 30_000 + "1.5,2\n")
     assert rows(tmp_path / "x.csv", 10**6)[-1, 0] == 1.5

@@ -1,0 +1,33 @@
+"""`dkmeans elbow`."""
+
+import math
+from argparse import Namespace
+
+from dkmeans.cli.inputs import describe_input, open_input, parameters
+from dkmeans.cli.pictures import picture_target, write_sweep
+from dkmeans.cli.terminal import Summary
+from dkmeans.data.output import strict_json
+from dkmeans.engine.cluster import running_on
+from dkmeans.selection import elbow
+
+_CURVES = ("k", "sse", "calinski_harabasz", "davies_bouldin", "silhouette")
+_FINDINGS = ("elbow_k", "best_k", "verdict", "method", "metric", "n_passes")
+
+
+def run(args: Namespace) -> Summary:
+    picture = picture_target(args)
+    data = open_input(args)
+    with running_on(workers=args.workers, scheduler=args.scheduler):
+        sweep = elbow(data, args.k, method=args.method, **parameters(args))
+    if picture:
+        write_sweep(picture, sweep)
+    # A score that is not defined, as at k=1, is null.
+    curves = {name: [_finite(value) for value in getattr(sweep, name).tolist()] for name in _CURVES}
+    findings = strict_json.encode({name: getattr(sweep, name) for name in _FINDINGS})
+    return describe_input(data, sweep.model(sweep.k[0]).n_missing_) | Summary(
+        curves | findings, {}, str(sweep)
+    )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
