@@ -1,35 +1,87 @@
-"""The spectral cut of a small dense graph."""
+"""Spectral cuts of a small graph of landmarks, and the choice among several."""
 
+import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-# Eigenvalues below this are rounding.
-_ZERO = 1e-10
+# Borders count by this power of their rows. With less, a long thin valley costs more than a short cut across.
+_SHARPNESS = 3
+# A border of this many rows can be absent by chance, so no cut is trusted to be cheaper.
+_CHANCE_ROWS = 1.5
+# The share of its rows that ties a landmark to itself. More lets a lone one be a cluster, but so an outlier.
+_OWN_SHARE = 0.05
+# A landmark is tied to those near it by this many rows, or this share of the mean affinity if that is more.
+# Too faint to outweigh a border, it decides what borders leave open, which rounding would decide otherwise.
+_FAINT_ROWS, _FAINT_SHARE = 0.2, 1e-7
+# A cut backs another by this power of their agreement. More demands a closer match.
+_STRICTNESS = 6
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Landmarks, with weights in units of the mean row."""
+
+    weights: np.ndarray
+    borders: np.ndarray  # symmetric: the rows on the border between two landmarks
+    distances: np.ndarray
+
+    def affinity(self) -> np.ndarray:
+        strong = (self.borders + np.diag(_OWN_SHARE * self.weights)) ** _SHARPNESS
+        apart = np.where(self.distances > 0, self.distances, np.inf)
+        nearness = (apart.min(axis=1) / apart) ** 4
+        faint = max(_FAINT_ROWS**_SHARPNESS, _FAINT_SHARE * strong.sum() / len(strong))
+        return strong + faint * (nearness + nearness.T) / 2
 
 
 @dataclass(frozen=True)
 class Cut:
-    labels: np.ndarray
-    clarity: float  # how much more the next cut would cost than this one
+    labels: np.ndarray  # one a landmark
+    clarity: float  # the log of how much dearer one more part would be
 
 
-def cut(affinity: np.ndarray, k: int) -> Cut:
+def cut(graph: Graph, k: int) -> Cut:
     """A normalized cut into k parts (Shi and Malik, 2000)."""
-    if k == 1 or len(affinity) <= k:
-        return Cut(np.arange(len(affinity)) % k, 0.0)
-    affinity = affinity / (affinity.max() or 1) + 1e-14
+    if k == 1 or len(graph.weights) <= k:
+        return Cut(np.arange(len(graph.weights)) % k, 0.0)
+    affinity = graph.affinity()
     scale = affinity.sum(axis=1) ** -0.5
-    values, vectors = np.linalg.eigh(np.eye(len(scale)) - scale[:, None] * affinity * scale)
-    return Cut(_parts(vectors[:, :k]), float(values[k] / max(values[k - 1], _ZERO)))
+    costs, vectors = np.linalg.eigh(np.eye(len(scale)) - scale[:, None] * affinity * scale)
+    least = max(_CHANCE_ROWS**_SHARPNESS * k / affinity.sum(), _FAINT_SHARE)
+    return Cut(_parts(vectors[:, :k]), math.log(max(costs[k] / (costs[k - 1] + least), 1)))
+
+
+def most_backed(labellings: Sequence[np.ndarray], clarities: Sequence[float], k: int) -> int:
+    """Which labelling of the same rows has the most clarity, its own and that of those like it.
+
+    On few rows a chance gap can look clearer than the real one, but other landmarks seldom find it again.
+    """
+    agreement = np.eye(len(labellings))
+    for i, j in itertools.combinations(range(len(labellings)), 2):
+        agreement[i, j] = agreement[j, i] = _agreement(labellings[i], labellings[j], k)
+    backing = (agreement**_STRICTNESS * np.square(clarities)).sum(axis=1)
+    # Equal labellings have equal backing, and the clearest of them is kept; rounding must decide neither.
+    return int(np.lexsort((-np.round(clarities, 4), -backing.round(4)))[0])
+
+
+def _agreement(a: np.ndarray, b: np.ndarray, k: int) -> float:
+    """How far, from 0 to 1, the clusters of one labelling overlap their best match in the other, on average."""
+    both = np.bincount(a * k + b, minlength=k * k).reshape(k, k)
+    either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+    overlap = both / np.maximum(either, 1)
+    return float(overlap.max(axis=0).mean() + overlap.max(axis=1).mean()) / 2
 
 
 def _parts(embedding: np.ndarray) -> np.ndarray:
-    """Give each node to the nearest in angle of k nodes that span the embedding (Damle et al., 2019)."""
+    """Label each node by the nearest in angle of k nodes that span the embedding (Damle et al., 2019)."""
     rest, pivots = embedding.copy(), []
     for _ in range(embedding.shape[1]):
-        pivots.append(np.linalg.norm(rest, axis=1).argmax())
+        pivots.append(np.linalg.norm(rest, axis=1).round(8).argmax())
         axis = rest[pivots[-1]] / np.linalg.norm(rest[pivots[-1]])
         rest -= np.outer(rest @ axis, axis)
     left, _, right = np.linalg.svd(embedding[pivots].T)
-    return np.abs(embedding @ left @ right).argmax(axis=1)
+    labels = np.abs(embedding @ left @ right).argmax(axis=1)
+    labels[pivots] = range(len(pivots))  # No part is left empty.
+    return labels

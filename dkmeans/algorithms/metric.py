@@ -9,6 +9,7 @@ from dkmeans.algorithms.medians import medians
 from dkmeans.engine import Rows
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
+from dkmeans.kernels.totals import Totals
 
 
 class Metric:
@@ -27,10 +28,10 @@ class Metric:
     def measure(self, rows: Rows, centers: dict[Hashable, np.ndarray]) -> dict[Hashable, Clustering]:
         """Assign the rows to several sets of centers, in one pass."""
         totals = rows.map_reduce(assign, {run: self.prepare(values) for run, values in centers.items()})
-        return {
-            run: Clustering(values, totals[run], float(totals[run].powers.sum() * self.cost_of_power))
-            for run, values in centers.items()
-        }
+        return {run: self.clustering(values, totals[run]) for run, values in centers.items()}
+
+    def clustering(self, centers: np.ndarray, totals: Totals) -> Clustering:
+        return Clustering(centers, totals, float(totals.powers.sum() * self.cost_of_power))
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dkmeans.algorithms import seeding
-from dkmeans.algorithms.clustering import Clustering, squared_lengths
+from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.relocation import relocate
@@ -69,17 +69,16 @@ def searched(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -
 
 
 def descend(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rules) -> Run:
-    """Go through the sample batch by batch, until an epoch leaves the centers nearly where they were."""
-    k, costs, converged = len(centers), [], False
+    """Go through the sample batch by batch, until an epoch gains no more than `rules.tol` of the cost."""
+    k, converged = len(centers), False
+    costs: list[float] = []
     with _head(sample, k).rows(k, threaded=True) as rows:
         start = rules.metric.measure(rows, {0: centers})[0]
-    variance = start.total_squares / (start.totals.weights.sum() * centers.shape[1])
     means = RunningMeans(centers, start.totals.sums, start.totals.weights)
     while not converged and len(costs) < rules.max_iter:
-        before = means.centers
         means, cost = _epoch(sample, means.faded(_MEMORY), batch_size, rules.metric)
+        converged = bool(costs) and cost >= costs[-1] * (1 - rules.tol)
         costs.append(cost)
-        converged = bool(squared_lengths(means.centers - before).sum() <= rules.tol * variance)
     centers = means.centers[largest_first(means.centers, means.weights)] if rules.renumber else means.centers
     # What an epoch measures is the cost after the one before.
     return Run(centers, len(costs), tuple(costs[1:]), closing=True, converged=converged)

@@ -1,57 +1,73 @@
 """Spectral clustering of k-means landmarks.
 
-Many more centers than clusters trace the shape of the data. Two landmarks belong together if the rows are
-dense on the border between them, which one pass measures. That small graph is then cut. No one landmark count
-suits all data, so several share the pass, and the clearest cut is kept.
+Many more centers than clusters trace the shape of the data. Two landmarks belong together if rows are dense
+on the border between them, which one pass measures. That small graph is then cut. No one landmark count suits
+all data, so several share the pass, and their cuts are compared.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from dkmeans.algorithms import seeding
-from dkmeans.algorithms.clustering import Clustering, nearest_powers
-from dkmeans.algorithms.cuts import cut
-from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
+from dkmeans.algorithms import cuts, seeding
+from dkmeans.algorithms.clustering import Clustering, nearest_powers, runner_up
+from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.engine import Loaded, Record, Rows
-from dkmeans.kernels import exact
+from dkmeans.kernels import exact, pairwise
 from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.points import as_points
 from dkmeans.kernels.totals import Totals
 
+# The graph is cut as a dense matrix, in time that grows with the cube of this.
+MAX_LANDMARKS = 2048
+# The finest landmarks that are tried. More follow thinner shapes, and slow the pass.
+_LANDMARKS_A_CLUSTER, _USUAL_LANDMARKS = 8, 160
+# With fewer rows a landmark, its borders are mostly chance.
+_LEAST_ROWS_A_LANDMARK = 3
+# Landmark counts to try. Few rows need many opinions, and many rows make each one dear.
+_COUNTS_ON_FEW_ROWS, _COUNTS_ON_MANY_ROWS = 24, 8
+# Landmarks need only cover the data, so a small sample and a short run will do.
+_SAMPLE_ROWS_A_LANDMARK, _LEAST_SAMPLE_ROWS = 32, 16384
 _TRIALS, _ITERATIONS, _TOL = 4, 30, 1e-4
-_SHARPNESS = 3
 
 
 @dataclass(frozen=True)
 class Survey(Record):
+    """What the pass learns of one set of landmarks."""
+
     totals: Totals
-    borders: np.ndarray
+    borders: csr_array  # by nearest and second nearest landmark
 
 
 def cluster(
     rows: Rows, k: int, n_landmarks: int | None, metric: Metric, rng: np.random.Generator
 ) -> tuple[Run, np.ndarray]:
-    """The run that placed the landmarks, measured on all rows, and each landmark's cluster."""
-    sample = seeding.plain_sample(rows, 16384, k, rng)
-    n = len(sample)
-    spread = np.geomspace(max(12, 2 * k), max(min(160, n // 3), 3 * k), 10)
-    counts = [n_landmarks] if n_landmarks else sorted({min(int(count), n) for count in spread})
+    """The run that placed the landmarks, with its result on all rows, and each landmark's cluster."""
+    size = max(_SAMPLE_ROWS_A_LANDMARK * (n_landmarks or most_landmarks(k)), _LEAST_SAMPLE_ROWS)
+    sample = seeding.plain_sample(rows, size, k, rng)
+    counts = [min(n_landmarks, len(sample))] if n_landmarks else _counts(sample, k)
     runs = rows.parallel(_place, sample, [(count, metric, new_seed(rng)) for count in counts])
-    surveys = rows.map_reduce(_survey, [metric.prepare(run.centers) for run in runs])
-    with threadpool_limits(1):
-        cuts = [cut((each.borders + each.borders.T) ** _SHARPNESS, k) for each in surveys.values()]
-    best = max(range(len(cuts)), key=lambda n: cuts[n].clarity)
-    run, totals, labels = runs[best], surveys[best].totals, cuts[best].labels
-    order = np.argsort(-np.bincount(labels, totals.sizes, k), kind="stable")
-    result = Clustering(run.centers, totals, float(totals.powers.sum() * metric.cost_of_power))
-    return replace(run, latest=result), np.argsort(order)[labels].astype(np.int32)
+    candidates = [metric.prepare(run.centers) for run in runs]
+    surveys = rows.map_reduce(_survey, candidates)
+    with threadpool_limits(1):  # BLAS threads would go on spinning while the kernels need the cores.
+        found = [cuts.cut(_graph(each, surveys[n]), k) for n, each in enumerate(candidates)]
+    labellings = [
+        cut.labels[nearest(sample.points, each)] for cut, each in zip(found, candidates, strict=True)
+    ]
+    best = cuts.most_backed(labellings, [cut.clarity for cut in found], k)
+    result = metric.clustering(runs[best].centers, surveys[best].totals)
+    return replace(runs[best], latest=result), _largest_first(found[best].labels, result, k)
+
+
+def most_landmarks(k: int) -> int:
+    return min(max(_LANDMARKS_A_CLUSTER * k, _USUAL_LANDMARKS), MAX_LANDMARKS)
 
 
 def label(block: Loaded, shared: tuple[Centers, np.ndarray]) -> np.ndarray:
@@ -60,24 +76,58 @@ def label(block: Loaded, shared: tuple[Centers, np.ndarray]) -> np.ndarray:
     return clusters.take(block.labels(landmarks))
 
 
+def _counts(sample: Sample, k: int) -> list[int]:
+    most = min(most_landmarks(k), max(len(sample) // _LEAST_ROWS_A_LANDMARK, k))
+    tries = _COUNTS_ON_FEW_ROWS if sample.complete else _COUNTS_ON_MANY_ROWS
+    return [round(count) for count in np.geomspace(min(2 * k + 2, most), most, tries)]
+
+
 def _place(sample: Sample, task: tuple[int, Metric, int]) -> Run:
+    """Task: k-means on the sample, less the centers that repeated rows leave empty."""
     count, metric, seed = task
     centers = PlusPlus(sample, metric, np.random.default_rng(seed), _TRIALS).start(count)
     with sample.rows(count, threaded=False) as rows:
-        return last(lloyd(rows, [Run(centers)], Rules(metric, _ITERATIONS, _TOL)))[0]
+        run = last(lloyd(rows, [Run(centers)], Rules(metric, _ITERATIONS, _TOL)))[0]
+    return replace(run, centers=run.centers[run.result.totals.sizes > 0])
 
 
 def _survey(block: Loaded, candidates: Sequence[Centers]) -> dict[int, Survey]:
-    return {n: Survey(block.assign(n, each), _borders(block, each)) for n, each in enumerate(candidates)}
+    """Step: survey each set of landmarks, on one read of the block."""
+    surveys = {}
+    for n, landmarks in enumerate(candidates):
+        surveys[n] = Survey(block.assign(n, landmarks), csr_array(_borders(block, landmarks)))
+        block.keep_only(())
+    return surveys
 
 
 def _borders(block: Loaded, landmarks: Centers) -> np.ndarray:
-    m, norm, values = len(landmarks), landmarks.norm, landmarks.values
+    """A row counts for its two nearest landmarks: fully on their border, and not at all level with one."""
+    m = len(landmarks)
     if m == 1:
         return np.zeros((1, 1))
-    first, near = nearest_powers(block, landmarks)
-    second = nearest(block.points, landmarks, excluding=first)
-    far = exact.powers(block.points, norm, values, second)
-    apart = exact.powers(as_points(values[first]), norm, values, second)
-    closeness = np.maximum(1 - np.divide(far - near, apart, out=np.zeros(len(far)), where=apart > 0), 0)
-    return np.bincount(first * m + second, block.points.weighted(closeness), m * m).reshape(m, m)
+    (first, near), second = nearest_powers(block, landmarks), runner_up(block, landmarks)
+    lead = exact.powers(block.points, landmarks.norm, landmarks.values, second) - near
+    pairs = first * m + second
+    full_lead = (_distances(landmarks) ** landmarks.norm.exponent).take(pairs)
+    closeness = 1 - np.divide(lead, full_lead, out=np.ones(len(lead)), where=lead < full_lead)
+    return np.bincount(pairs, block.points.weighted(closeness), m * m).reshape(m, m)
+
+
+def _distances(landmarks: Centers) -> np.ndarray:
+    return pairwise.distances(as_points(landmarks.values), landmarks)[:, : len(landmarks)]
+
+
+def _graph(landmarks: Centers, survey: Survey) -> cuts.Graph:
+    weights, borders = survey.totals.weights, survey.borders.toarray()
+    mean_row = weights.sum() / survey.totals.sizes.sum()
+    return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, _distances(landmarks))
+
+
+def _largest_first(labels: np.ndarray, landmarks: Clustering, k: int) -> np.ndarray:
+    """Number the clusters as `KMeans` does: by size, and ties by their means."""
+    weights = np.bincount(labels, landmarks.totals.weights, k)
+    sums = np.zeros((k, landmarks.centers.shape[1]))
+    np.add.at(sums, labels, landmarks.totals.sums)
+    means = sums / np.where(weights > 0, weights, 1)[:, None]
+    order = largest_first(means, np.bincount(labels, landmarks.totals.sizes, k))
+    return np.argsort(order).astype(np.int32)[labels]

@@ -30,9 +30,8 @@ class MiniBatchKMeans(CenterModel):
         The first two name the same: greedy k-means++ and a brief local search, on the sample.
     max_iter : int, default 100
         Epochs, at most. An epoch goes once through the sample.
-    tol : float, default 1e-2
-        The steps end when the centers' total squared shift over an epoch is at most `tol` times the mean
-        feature variance.
+    tol : float, default 1e-3
+        The steps end when an epoch lowers the sample's inertia by no more than this share.
     standardize, memory_limit, verbose, random_state
         As in `KMeans`.
 
@@ -64,7 +63,7 @@ class MiniBatchKMeans(CenterModel):
         metric: str = "euclidean",
         init: Any = "k-means++",
         max_iter: int = 100,
-        tol: float = 1e-2,
+        tol: float = 1e-3,
         standardize: bool = False,
         memory_limit: int | str = "auto",
         verbose: bool | str = "auto",

@@ -22,8 +22,10 @@ class SpectralKMeans(CenterModel):
     Parameters
     ----------
     n_clusters : int, default 8
+        At most 512, unless `n_landmarks` is given.
     n_landmarks : int or "auto", default "auto"
-        At least `n_clusters`. "auto" tries several counts, and keeps the one with the clearest cut.
+        From `n_clusters` to 2,048. "auto" tries several counts, and keeps the cut that is clearest and that
+        the others find too. Few or repeated rows may leave fewer landmarks than asked for.
     metric, standardize, memory_limit, verbose, random_state
         As in `KMeans`.
 
@@ -69,9 +71,26 @@ class SpectralKMeans(CenterModel):
         self.verbose = verbose
         self.random_state = random_state
 
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        k, most = self.n_clusters, spectral.MAX_LANDMARKS
+        if self.n_landmarks == "auto":
+            if k > most // 4:
+                raise ValueError(
+                    f"n_clusters={k} is too many for SpectralKMeans, which needs several of its at most "
+                    f"{most} landmarks for each; the limit is {most // 4}."
+                )
+        elif not k <= int(self.n_landmarks) <= most:
+            raise ValueError(f"n_landmarks must be from n_clusters={k} to {most}; got {self.n_landmarks}.")
+
+    def _centers_at_once(self) -> int:
+        return self._given_landmarks() or spectral.most_landmarks(self.n_clusters)
+
+    def _given_landmarks(self) -> int | None:
+        return None if self.n_landmarks == "auto" else int(self.n_landmarks)
+
     def _cluster(self, data: Data, rows: Rows) -> Run:
-        count = None if self.n_landmarks == "auto" else int(self.n_landmarks)
-        rng = generator(self.random_state)
+        count, rng = self._given_landmarks(), generator(self.random_state)
         run, self.landmark_labels_ = spectral.cluster(rows, self.n_clusters, count, self._metric, rng)
         return run
 
