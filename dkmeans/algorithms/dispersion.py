@@ -28,6 +28,9 @@ class Moments:
     def __getitem__(self, clusters: np.ndarray) -> "Moments":
         return Moments(self.weights[clusters], self.means[clusters], self.squares[clusters])
 
+    def beside(self, other: "Moments") -> "Moments":
+        return Moments(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
     def pooled(self, groups: np.ndarray, n_groups: int) -> "Moments":
         """The moments of unions of clusters, from differences, so that nothing cancels."""
         weights = np.bincount(groups, self.weights, n_groups)
@@ -61,7 +64,7 @@ def distance_sums(points: Points, means: np.ndarray, labels: np.ndarray) -> np.n
 
 
 def davies_bouldin(moments: Moments, sums: np.ndarray) -> float:
-    """The mean over clusters of the worst ratio of two radii to their means' distance, given `distance_sums`."""
+    """Each cluster's worst ratio of two radii to their means' distance, averaged. Takes `distance_sums`."""
     filled = moments.weights > 0
     means, radii = moments.means[filled], sums[filled] / moments.weights[filled]
     if len(means) < 2:
