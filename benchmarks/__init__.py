@@ -1,0 +1,1 @@
+"""dkmeans beside its peers. Run `python -m benchmarks --help`."""

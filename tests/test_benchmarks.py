@@ -1,0 +1,17 @@
+"""The benchmarks still run. Their figures are no test."""
+
+import pytest
+
+from benchmarks import breadth, features, iterations
+from benchmarks.harness import Setting
+
+
+@pytest.mark.filterwarnings("ignore")  # The peers' own.
+@pytest.mark.parametrize(
+    ("suite", "only"),
+    [(iterations.lloyd, "4M x 3"), (features.features, "cube"), (breadth.breadth, "`predict`, Dask")],
+)
+def test_a_suite_yields_comparisons(suite, only, tmp_path):
+    rows = list(suite(Setting(tmp_path, None, only, repeats=1, scale=0.001)))
+    assert rows
+    assert all(row["speed-up"] > 0 for row in rows)
