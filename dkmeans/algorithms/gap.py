@@ -1,7 +1,7 @@
-"""The gap statistic (Tibshirani, Walther and Hastie, 2001): what k clusters explain, beyond what they would anyway.
+"""The gap statistic (Tibshirani, Walther and Hastie, 2001): how much better than noise k clusters fit.
 
-k-means lowers the error of any data. The yardstick is noise with the data's mean and covariance, uniform in a box
-along the principal axes. A box is easier to cut up than a Gaussian, so neither kind of noise beats it.
+k-means lowers the error of any data. The yardstick is noise with the data's mean and covariance, uniform in
+a box along the principal axes. A box is easier to cut up than a Gaussian, so neither kind of noise beats it.
 """
 
 import math
@@ -17,7 +17,7 @@ from dkmeans.engine import Rows
 from dkmeans.kernels import exact
 from dkmeans.kernels.assign import nearest
 
-# Small data is compared with several draws of noise, up to this many rows in all: more make a steadier yardstick.
+# Small data is compared with several draws of noise, of about this many rows in all: more are steadier.
 _NOISE_ROWS, _MAX_DRAWS = 4096, 4
 # Passes of the search over the noise. With fewer, the data's better optimum would pass for structure.
 _SEARCH_PASSES = 40

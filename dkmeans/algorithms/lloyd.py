@@ -25,6 +25,7 @@ class Rules:
     max_iter: int
     tol: float  # of the mean feature variance: a smaller total squared shift ends a run
     renumber: bool = False  # whether a run ends with its largest cluster first
+    least_gain: float = 0  # of the squared error: a step that saves less ends a run too
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,11 @@ def _advance(run: Run, centers: np.ndarray, relocated: bool, rules: Rules) -> Ru
     cycling = not rules.metric.descends and any(
         math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1]
     )
-    converged = bool(still or cycling or shift <= rules.tol * (run.variance or 0)) and not relocated
+    totals = run.result.totals
+    flat = rules.least_gain and (
+        (totals.weights * squared_lengths(step)).sum() < rules.least_gain * totals.squares.sum()
+    )
+    converged = bool(still or cycling or flat or shift <= rules.tol * (run.variance or 0)) and not relocated
     if not converged and run.iterations + 1 < rules.max_iter:
         return replace(run, centers=centers, iterations=run.iterations + 1)
     final = _numbered(run.centers if still else centers, run.result, rules)

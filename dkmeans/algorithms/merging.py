@@ -5,8 +5,8 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering, squared_lengths
 
 
-def merge(clustering: Clustering, k: int) -> np.ndarray:
-    """The `k` means that are left after joining one pair at a time."""
+def merge(clustering: Clustering, k: int, skip: int = 0) -> np.ndarray:
+    """The `k` means that are left after joining one pair at a time, passing over the `skip` best at first."""
     means, weights = clustering.means, clustering.totals.weights.clip(min=np.finfo(float).tiny)
     alive = np.ones(len(means), bool)
 
@@ -16,6 +16,9 @@ def merge(clustering: Clustering, k: int) -> np.ndarray:
         return rises
 
     rises = np.array([rises_with(one) for one in range(len(means))])
+    for _ in range(min(skip, k - 1)):
+        one, other = divmod(int(rises.argmin()), len(means))
+        rises[one, other] = rises[other, one] = np.inf
     for _ in range(len(means) - k):
         kept, joined = divmod(int(rises.argmin()), len(means))
         weights[kept] += weights[joined]

@@ -17,7 +17,6 @@ from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Request, Sample, draw, draw_by_weight, new_seed
 from dkmeans.engine import Loaded, Rows
 from dkmeans.kernels import exact
-from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 
 # The whole sample, with its keys and weights.
@@ -29,8 +28,6 @@ _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _MOST_SEARCH_ROWS = 1024, 4096, 32768
 # With fewer rows a center, the sample's error changes as fast as the centers do, and cannot be corrected.
 _CORRECTION_ROWS_A_CENTER = 1024
 _MAX_PASSES = 7
-# Rows tried for each center that a split adds.
-_SPLIT_TRIALS = 8
 
 
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -49,53 +46,22 @@ def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarra
 
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, the centers that a search on the shared sample ends with."""
-    sample = _weighted_candidates(rows, max(ks), metric, rng)
-    tasks = _tasks(rows, ks, metric, rng)
-    return _corrected(rows, sample, tasks, rows.parallel(starts.search, sample, tasks), _MAX_PASSES)
-
-
-def merged(
-    rows: Rows, centers: np.ndarray, ks: Sequence[int], metric: Metric, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """For each of the ascending `ks`, what is left of `centers` after merging and refitting on a sample."""
-    last_pass = rows.passes + _MAX_PASSES
-    sample = _weighted_candidates(rows, len(centers), metric, rng)
-    tasks = _tasks(rows, ks, metric, rng)
-    (chain,) = rows.parallel(starts.merge_down, sample, [(tasks, centers)])
-    found = rows.parallel(starts.polish, sample, list(zip(tasks, chain, strict=True)))
-    return _corrected(rows, sample, tasks, found, last_pass)
-
-
-def split(
-    rows: Rows, wanted: Sequence[tuple[np.ndarray, int]], metric: Metric, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """For each set of centers and larger k, those very centers and new ones where they cost the most."""
-    most = max(k for _, k in wanted)
-    plusplus = PlusPlus(plain_sample(rows, search_size(rows, most), most, rng), metric, rng, _SPLIT_TRIALS)
-    points, found = plusplus.sample.points, []
-    for centers, k in wanted:
-        powers = exact.powers(points, metric.norm, centers, nearest(points, metric.prepare(centers)))
-        found.append(plusplus.extend(centers, powers, k - len(centers)))
-    return found
-
-
-def _tasks(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[starts.Start]:
-    return [starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks]
-
-
-def _corrected(
-    rows: Rows, sample: Sample, tasks: list[starts.Start], centers: list[np.ndarray], last_pass: int
-) -> list[np.ndarray]:
-    """Take the sample's error out of each task's centers, with passes over all rows up to `last_pass`."""
-    found, metric, most = dict(enumerate(centers)), tasks[0].metric, max(task.k for task in tasks)
-    correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * most
+    sample, tasks = weighted_candidates(rows, max(ks), metric, rng), start_tasks(rows, ks, metric, rng)
+    found = dict(enumerate(rows.parallel(starts.search, sample, tasks)))
+    correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * max(ks)
     creeping = list(found) if correctable and not sample.complete else []
-    while creeping and rows.passes < last_pass:
+    while creeping and rows.passes < _MAX_PASSES:
         measured = metric.measure(rows, {n: found[n] for n in creeping})
         runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in creeping])
         found |= {n: run.centers for n, run in zip(creeping, runs, strict=True)}
         creeping = [n for n, run in zip(creeping, runs, strict=True) if not run.converged]
     return list(found.values())
+
+
+def start_tasks(
+    rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator
+) -> list[starts.Start]:
+    return [starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks]
 
 
 def sample_limit(rows: Rows, k: int) -> int:
@@ -114,11 +80,14 @@ def plain_sample(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Sam
     return sample
 
 
-def _weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Generator) -> Sample:
+def weighted_candidates(
+    rows: Rows, k: int, metric: Metric, rng: np.random.Generator, least: int = 0
+) -> Sample:
+    """A sample that misses no rare cluster: an eighth of the rows or `least`, as far as its limit allows."""
     sample = plain_sample(rows, search_size(rows, k), k, rng)
     if sample.complete:
         return sample
-    size = min(max(rows.size // 8, len(sample)), sample_limit(rows, k))
+    size = min(max(rows.size // 8, len(sample), least), sample_limit(rows, k))
     importance = Sensitivity.estimate(sample, k, metric, rng)
     # The priorities add up to about one, so this threshold lets a few more than `size` through.
     return draw(rows, Request(size, new_seed(rng), threshold=1.2 * size, importance=importance))[0]

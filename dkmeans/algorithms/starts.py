@@ -7,7 +7,6 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.correction import Corrected
 from dkmeans.algorithms.lloyd import Rules, Run, converge, largest_first, last, lloyd
-from dkmeans.algorithms.merging import merge
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample
@@ -18,7 +17,7 @@ _SEARCH_FULL_PASSES, _SEARCH_WORK = 20, 5e10
 _MAX_SEARCH_PASSES = 600
 # Lloyd on the sample is cheap, so it goes on to a tighter tolerance than the default of the full passes.
 _POLISH_ITERATIONS, _POLISH_TOL = 40, 2e-5
-_GROWTH = 4
+GROWTH = 4
 # With fewer rows a center than this and than features, a search fits the sample's noise and does harm.
 _THIN_ROWS_A_CENTER = 96
 _THIN_TRIALS = 24
@@ -32,15 +31,16 @@ class Start:
     search_size: int
     n_rows: int
     threaded: bool  # False where other starts take up the threads
+    least_gain: float = 0
 
     def rules(self, metric: Metric) -> Rules:
-        return Rules(metric, _POLISH_ITERATIONS, _POLISH_TOL)
+        return Rules(metric, _POLISH_ITERATIONS, _POLISH_TOL, least_gain=self.least_gain)
 
 
 def search(sample: Sample, start: Start) -> np.ndarray:
     """Search on the first rows of the sample, then polish."""
     k, d, rng = start.k, sample.values.shape[1], np.random.default_rng(start.seed)
-    if not sample.complete and len(sample) < k * min(d, _THIN_ROWS_A_CENTER):
+    if is_thin(sample, k):
         return PlusPlus(sample, start.metric, rng, _THIN_TRIALS).start(k)
     head = sample.head(start.search_size)
     passes = max(_SEARCH_FULL_PASSES * start.n_rows, _SEARCH_WORK / (k * (d + 8))) / len(head)
@@ -49,16 +49,8 @@ def search(sample: Sample, start: Start) -> np.ndarray:
     return polish(sample, (start, centers))
 
 
-def merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np.ndarray]:
-    """Centers for each of the ascending starts: merge the next larger one's nearest clusters, and refit."""
-    (starts, centers), found = task, []
-    metric = starts[0].metric
-    with sample.head(starts[-1].search_size).rows(len(centers), threaded=True) as rows:
-        clustering = metric.measure(rows, {0: centers})[0]
-        for start in reversed(starts):
-            clustering = converge(rows, metric.project(merge(clustering, start.k)), start.rules(metric))
-            found.append(clustering.centers)
-    return found[::-1]
+def is_thin(sample: Sample, k: int) -> bool:
+    return not sample.complete and len(sample) < k * min(sample.values.shape[1], _THIN_ROWS_A_CENTER)
 
 
 def polish(sample: Sample, task: tuple[Start, np.ndarray]) -> np.ndarray:
@@ -66,7 +58,7 @@ def polish(sample: Sample, task: tuple[Start, np.ndarray]) -> np.ndarray:
     start, centers = task
     head = sample.head(start.search_size)
     while True:
-        head = sample.head(len(head) * _GROWTH)
+        head = sample.head(len(head) * GROWTH)
         with head.rows(start.k, threaded=start.threaded) as rows:
             clustering = converge(rows, centers, start.rules(start.metric))
         centers = clustering.centers

@@ -1,6 +1,5 @@
 """How tight and how far apart the clusters of a labelling are."""
 
-import copy
 import dataclasses
 import math
 import numbers
@@ -170,9 +169,7 @@ def _draw_kept(block: Loaded, request: Request) -> Drawn:
     """Step: the block's part of a sample of the rows that have a cluster."""
     _check_finite(block)
     weights = is_kept(_labels_of(block)).astype(np.float64)
-    weighted = copy.copy(block)
-    weighted.block = dataclasses.replace(block.block, weights=weights)
-    return draw_block(weighted, request)
+    return draw_block(Loaded(dataclasses.replace(block.block, weights=weights)).through(View()), request)
 
 
 def _check_finite(block: Loaded) -> None:

@@ -12,7 +12,7 @@ _LEAST_BEND = 1e-6
 
 
 def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
-    """The k after which the curve flattens the most. Both axes are logarithmic, where noise is about straight."""
+    """The k after which the curve flattens the most on logarithmic axes, where noise is about straight."""
     if len(ks) < 3 or not sse[0]:
         return None
     slopes = np.diff(np.log((sse / sse[0]).clip(min=LEAST_SHARE))) / np.diff(np.log(ks))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms import seeding
-from dkmeans.algorithms.lloyd import Run, best_of, last
+from dkmeans.algorithms import seeding, sweeping
+from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import open_data
 from dkmeans.engine import Rows
 from dkmeans.estimators import KMeans
@@ -19,6 +19,9 @@ from dkmeans.selection.sweep import Sweep
 
 # Every pass measures every k, so the work grows with the square of a range's length.
 MAX_SWEEP_LENGTH = 1000
+# Past the true k, centers circle inside a cluster for dozens of passes and gain next to nothing. So a run also
+# ends with a step that saves less than this times `tol` of its squared error.
+_GAIN_OF_TOL = 0.2
 
 _REFUSED = {
     "n_clusters": "give the numbers of clusters as k",
@@ -95,9 +98,13 @@ def elbow(
     )
 
 
-def _restart(model: KMeans, rows: Rows, ks: list[int], _rng: np.random.Generator) -> list[Run]:
+def _restart(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:
     each = model._n_runs()
-    runs = _converge(model, rows, model._starts(rows, [k for k in ks for _ in range(each)]))
+    every = [k for k in ks for _ in range(each)]
+    if model.init == "random":
+        runs = _converge(model, rows, seeding.random_rows(rows, every, rng))
+    else:
+        runs = _converge(model, rows, sweeping.searched(rows, every, model._metric, rng))
     return [best_of(runs[first : first + each]) for first in range(0, len(runs), each)]
 
 
@@ -105,7 +112,7 @@ def _merge(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -
     (top,) = _restart(model, rows, ks[-1:], rng)
     if len(ks) == 1:
         return [top]
-    starts = seeding.merged(rows, top.result.centers, ks[:-1], model._metric, rng)
+    starts = sweeping.merged(rows, top.result.centers, ks[:-1], model._metric, rng)
     return [*_converge(model, rows, starts), top]
 
 
@@ -122,7 +129,7 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
         n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost
     ]:
         wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
-        refits = _converge(model, rows, seeding.split(rows, wanted, model._metric, rng))
+        refits = _converge(model, rows, sweeping.split(rows, wanted, model._metric, rng))
         for n, run in zip(rises, refits, strict=True):
             runs[n] = run
         settled = rises[0]
@@ -130,7 +137,10 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
 
 
 def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
-    return last(model._iterate(rows, [Run(centers) for centers in starts]))
+    rules = Rules(
+        model._metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol
+    )
+    return last(lloyd(rows, [Run(centers) for centers in starts], rules))
 
 
 def _checked_ks(k: Any) -> list[int]:
