@@ -58,7 +58,8 @@ def _coordinate(variable: Any) -> Variable:
 def _storable(attributes: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}
     # Decoded values need no fill value, and xarray expects one of its own encoding there.
-    for name in attributes.keys() - {"_FillValue"}:
+    # The variable that "bounds" names is not stored.
+    for name in attributes.keys() - {"_FillValue", "bounds"}:
         with suppress(TypeError):
             kept[name] = strict_json.encode(attributes[name])
     return dict(sorted(kept.items()))
