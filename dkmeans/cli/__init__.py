@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,15 @@ from dkmeans.cli.terminal import Terminal
 _INTERRUPTED = 130
 # Errors of these kinds explain themselves; any other is shown with the name of its type.
 _EXPLAINED = (ImportError, OSError, RuntimeError, TypeError, ValueError)
+# The library's messages name its parameters; here they are options.
+_AS_OPTIONS = {
+    r"open_data\(\.\.\., nodata=np\.nan\)": "--nodata nan",
+    r"to open_data as nodata=": "as --nodata",
+    r"overwrite=True \(--overwrite\)": "--overwrite",
+    r"with features=": "with --features",
+    r"^features=": "--features ",
+    r"^random_state\b": "--seed",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,9 +41,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if sys.flags.dev_mode:
             raise
         kind = "" if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: "
-        terminal.say(f"dkmeans: error: {kind}{error}")
+        terminal.say(f"dkmeans: error: {kind}{_in_options(str(error))}")
         return 1
     return 0
+
+
+def _in_options(message: str) -> str:
+    for parameter, option in _AS_OPTIONS.items():
+        message = re.sub(parameter, option, message)
+    return message
 
 
 @contextmanager

@@ -40,7 +40,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if "--nodata" in words[:-1]:  # argparse takes a value such as -3.4e38 for an option.
         at = words.index("--nodata")
         words[at : at + 2] = [f"--nodata={words[at + 1]}"]
-    return parser.parse_args(words)
+    args, unknown = parser.parse_known_args(words)
+    if unknown:  # Left to argparse, this would point at the help that lists no options.
+        commands.choices[args.command].error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:

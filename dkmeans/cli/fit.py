@@ -18,8 +18,11 @@ from dkmeans.estimators.saving import describe, fitted_attributes
 
 def run(args: Namespace) -> Summary:
     result = target_for(args.output, args, args.checkpoint, args.labels)
-    if result.location.suffix in (".npy", ".parquet", ".csv"):
-        raise ValueError(f"The result is a Zarr store; name it RESULT.zarr, and add --labels {result}.")
+    if result.location.suffix not in ("", ".zarr"):
+        raise ValueError(
+            f"The result is a Zarr store, so name it RESULT.zarr and not {result}. "
+            "--labels and --plot write other files beside it."
+        )
     result.check()
     if args.checkpoint:
         target_for(args.checkpoint, args, args.labels).check_inputs()

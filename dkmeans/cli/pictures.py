@@ -28,6 +28,7 @@ def picture_target(args: Namespace, *others: str | None) -> Target | None:
 
 def write_fit(target: Target, model: Any, data: Data, labels: Any) -> None:
     """The clusters, and beside them the labels if those are a map."""
+    labels = labels.squeeze()  # One scene often has a time axis of length one.
     panels = 2 if labels.ndim == 2 else 1
     figure = _figure(panels)
     projection = "3d" if data.n_features == 3 else None

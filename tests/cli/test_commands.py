@@ -162,6 +162,15 @@ def test_everything_can_be_on_an_object_store(run, s3):
     assert not any(b"dummy" in files.cat(path) for path in files.find(s3.url))
 
 
+def test_messages_name_options_and_not_python_parameters(run):
+    np.save("cube.npy", np.full((2, 3, 4), np.nan))
+    assert "with --features which" in run("fit cube.npy -k 2 -o out.zarr", status=1).err
+    assert "pass --nodata nan." in run("fit cube.npy -k 2 -o out.zarr --features 0", status=1).err
+    np.save("far.npy", [[0], [1], [np.inf]])
+    assert "pass it as --nodata." in run("fit far.npy -k 2 -o out.zarr", status=1).err
+    assert "pass --overwrite to" in run("fit far.npy -k 2 -o out.zarr --labels cube.npy", status=1).err
+
+
 def test_messages_hide_credentials(capsys):
     terminal = Terminal(storage_options={"client_kwargs": {"aws_secret_access_key": "swordfish"}})
     terminal.say("swordfish failed\n at https://me:pw@example.invalid/a?sig=1 today")
@@ -188,6 +197,9 @@ def test_messages_hide_credentials(capsys):
         ("fit rows.zarr -k 2 -o out.zarr --plot nowhere/out.png", 1, "no folder"),
         ("fit rows.zarr -k 2 -o out.zarr --algorithm spectral --tol 0", 1, "spectral takes no --tol"),
         ("fit rows.zarr -k 2 -o out.zarr --batch-size 9", 1, "lloyd takes no --batch-size"),
+        ("fit rows.zarr -k 2 -o out.tif", 1, "Zarr store"),
+        ("fit rows.zarr -k 2 -o out.zarr --seed -1", 1, "--seed"),
+        ("fit rows.zarr -k 2 -o out.zarr --standardise", 2, "dkmeans fit --help"),
         ("elbow rows.zarr -k 3", 2, "2:20"),
         ("elbow rows.zarr -k 2:9", 1, "fewer rows"),
         ("elbow rows.zarr -k 1:3 --plot rows.zarr/curve.png", 1, "overlaps"),
