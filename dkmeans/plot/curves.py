@@ -9,6 +9,8 @@ from dkmeans.plot.style import ACCENT, INK, name_axes, new_axes, open_frame, who
 
 # More dots than this would run together.
 _MOST_DOTS = 60
+# A curve that falls by more than this factor hides its later bends, unless the axis is logarithmic.
+_STEEP = 30
 
 
 def convergence(model: Any, ax: Any = None) -> Any:
@@ -41,7 +43,10 @@ def elbow(sweep: Any, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     ax = _curve(ax, "number of clusters, k", sweep.k, sweep.sse, sweep.metric)
-    ax.set_ylim(bottom=0)  # A cropped axis would make a bend out of any slope.
+    if 0 < sweep.sse[-1] * _STEEP < sweep.sse[0]:
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(bottom=0)  # A cropped axis would make a bend out of any slope.
     marks = []
     if sweep.elbow_k is not None:
         bend = sweep.elbow_k, sweep.sse[sweep.k == sweep.elbow_k].item()
@@ -51,7 +56,7 @@ def elbow(sweep: Any, ax: Any = None) -> Any:
         label = f"recommended: k = {sweep.best_k}"
         marks.append(ax.axvline(sweep.best_k, color=ACCENT, linestyle="--", linewidth=1, label=label))
     title = "no k is recommended" if sweep.best_k is None else None
-    ax.legend(handles=marks, title=title, loc="upper right", edgecolor="none")
+    ax.legend(handles=marks, title=title, loc="best", edgecolor="none")
     return ax
 
 

@@ -24,6 +24,12 @@ def test_the_elbow_and_the_choice_are_marked():
     assert choice.get_xdata() == [3, 3]
 
 
+@pytest.mark.parametrize(("spread", "scale"), [(1, "linear"), (0.05, "log"), (0, "linear")])
+def test_a_steep_curve_is_logarithmic_unless_it_reaches_zero(spread, scale):
+    X = make_blobs(300, centers=[(0, 0), (2, 2), (4, 4)], cluster_std=spread, random_state=0)[0]
+    assert plot.elbow(elbow(X, range(1, 4), random_state=0)).get_yscale() == scale
+
+
 def test_noise_is_said_to_have_no_best_k():
     sweep = elbow(np.random.default_rng(0).normal(size=(1000, 2)), range(2, 8), random_state=0)
     assert plot.elbow(sweep).get_legend().get_title().get_text() == "no k is recommended"
