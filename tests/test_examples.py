@@ -1,0 +1,46 @@
+"""Every example runs, and finds what it sets out to show."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+FINDINGS = {
+    "elbow": lambda names: names["sweep"].best_k == 7,
+    "iris": lambda names: names["jaccard"] == pytest.approx(3075 / 4419),
+    "raster": lambda names: (
+        sorted(names["model"].cluster_centers_.round(-2).tolist()) == sorted(names["SPECTRA"].tolist())
+    ),
+    "shapes": lambda names: names["score"] > 0.95,
+    "table": lambda names: names["wines"].groupby("cultivar").cluster.median().nunique() == 3,
+}
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def test_no_example_is_left_out():
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*FINDINGS, "quickstart", "scheduler"}
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_an_example_finds_its_clusters_and_draws_them(name):
+    assert FINDINGS[name](runpy.run_path(str(EXAMPLES / f"{name}.py")))
+    assert plt.imread(f"output/{name}.png").std() > 0
+
+
+def test_the_quickstart_runs_on_its_own_cluster():
+    output = subprocess.check_output([sys.executable, EXAMPLES / "quickstart.py"], text=True)
+    assert "273,280 pixels in 8 clusters" in output
+    assert plt.imread("output/quickstart.png").std() > 0
+
+
+def test_a_fit_and_a_sweep_go_to_a_running_scheduler(shared_client, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["scheduler.py", shared_client.scheduler.address])
+    names = runpy.run_path(str(EXAMPLES / "scheduler.py"))
+    assert names["model"].cluster_sizes_.tolist() == [60_000] * 5
+    assert names["sweep"].best_k == 5
