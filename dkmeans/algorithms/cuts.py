@@ -11,9 +11,9 @@ import numpy as np
 _SHARPNESS = 3
 # A border of this many rows can be absent by chance, so no cut is trusted to be cheaper.
 _CHANCE_ROWS = 1.5
-# The share of its rows that ties a landmark to itself. More lets a lone one be a cluster, but so an outlier.
-_OWN_SHARE = 0.05
-# A landmark is tied to those near it by this many rows, or this share of the mean affinity if that is more.
+# A share of its rows ties a landmark to itself, so that a lone one can be a cluster, unless it has very few.
+_OWN_SHARE, _OUTLIER_ROWS = 0.05, 4
+# A landmark is tied to those near it by this many rows, or this share of the usual degree if that is more.
 # Too faint to outweigh a border, it decides what borders leave open, which rounding would decide otherwise.
 _FAINT_ROWS, _FAINT_SHARE = 0.2, 1e-7
 # A cut backs another by this power of their agreement. More demands a closer match.
@@ -29,11 +29,12 @@ class Graph:
     distances: np.ndarray
 
     def affinity(self) -> np.ndarray:
-        strong = (self.borders + np.diag(_OWN_SHARE * self.weights)) ** _SHARPNESS
+        own = _OWN_SHARE * np.maximum(self.weights - _OUTLIER_ROWS, 0)
+        strong = (self.borders + np.diag(own)) ** _SHARPNESS
         apart = np.where(self.distances > 0, self.distances, np.inf)
-        nearness = (apart.min(axis=1) / apart) ** 4
-        faint = max(_FAINT_ROWS**_SHARPNESS, _FAINT_SHARE * strong.sum() / len(strong))
-        return strong + faint * (nearness + nearness.T) / 2
+        nearness = np.minimum(np.median(apart.min(axis=1)) / apart, 1) ** 2
+        faint = max(_FAINT_ROWS**_SHARPNESS, _FAINT_SHARE * np.median(strong.sum(axis=1)))
+        return strong + faint * nearness
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def most_backed(labellings: Sequence[np.ndarray], clarities: Sequence[float], k:
 
 
 def _agreement(a: np.ndarray, b: np.ndarray, k: int) -> float:
-    """How far, from 0 to 1, the clusters of one labelling overlap their best match in the other, on average."""
+    """The mean overlap, from 0 to 1, of a cluster of one labelling with its best match in the other."""
     both = np.bincount(a * k + b, minlength=k * k).reshape(k, k)
     either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
     overlap = both / np.maximum(either, 1)

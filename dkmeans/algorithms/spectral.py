@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import cuts, seeding
-from dkmeans.algorithms.clustering import Clustering, nearest_powers, runner_up
+from dkmeans.algorithms.clustering import Clustering, nearest_powers
 from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
@@ -28,14 +28,16 @@ from dkmeans.kernels.totals import Totals
 # The graph is cut as a dense matrix, in time that grows with the cube of this.
 MAX_LANDMARKS = 2048
 # The finest landmarks that are tried. More follow thinner shapes, and slow the pass.
-_LANDMARKS_A_CLUSTER, _USUAL_LANDMARKS = 8, 160
+_LANDMARKS_A_CLUSTER, _USUAL_LANDMARKS = 8, 256
 # With fewer rows a landmark, its borders are mostly chance.
 _LEAST_ROWS_A_LANDMARK = 3
 # Landmark counts to try. Few rows need many opinions, and many rows make each one dear.
-_COUNTS_ON_FEW_ROWS, _COUNTS_ON_MANY_ROWS = 24, 8
+_COUNTS_ON_FEW_ROWS, _COUNTS_ON_MANY_ROWS = 24, 10
 # Landmarks need only cover the data, so a small sample and a short run will do.
 _SAMPLE_ROWS_A_LANDMARK, _LEAST_SAMPLE_ROWS = 32, 16384
 _TRIALS, _ITERATIONS, _TOL = 4, 30, 1e-4
+
+_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,14 @@ def _borders(block: Loaded, landmarks: Centers) -> np.ndarray:
     m = len(landmarks)
     if m == 1:
         return np.zeros((1, 1))
-    (first, near), second = nearest_powers(block, landmarks), runner_up(block, landmarks)
-    lead = exact.powers(block.points, landmarks.norm, landmarks.values, second) - near
+    first, closeness = nearest_powers(block, landmarks)
+    second = nearest(block.points, landmarks, excluding=first)
     pairs = first * m + second
-    full_lead = (_distances(landmarks) ** landmarks.norm.exponent).take(pairs)
-    closeness = 1 - np.divide(lead, full_lead, out=np.ones(len(lead)), where=lead < full_lead)
+    # 1 - (far - near) / apart, in place: a block's plan leaves room for few arrays of its length.
+    closeness -= exact.powers(block.points, landmarks.norm, landmarks.values, second)
+    closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
+    closeness += 1
+    closeness.clip(0, 1, out=closeness)
     return np.bincount(pairs, block.points.weighted(closeness), m * m).reshape(m, m)
 
 

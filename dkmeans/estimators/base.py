@@ -136,7 +136,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.mean_, self.scale_ = rows.view.mean, rows.view.deviation
         self.n_features_in_, self.features_, self.nodata_ = data.n_features, data.features, data.nodata
         self.map_ndim_ = data.map_ndim
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if data.feature_names is not None:
             self.feature_names_in_ = np.array(data.feature_names, object)
 

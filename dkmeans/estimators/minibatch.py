@@ -11,6 +11,7 @@ from dkmeans.data import Data
 from dkmeans.engine import Rows, open_rows
 from dkmeans.estimators.base import CenterModel
 from dkmeans.estimators.parameters import checked_centers, generator
+from dkmeans.estimators.progress import progress
 
 
 class MiniBatchKMeans(CenterModel):
@@ -38,10 +39,9 @@ class MiniBatchKMeans(CenterModel):
     Attributes
     ----------
     n_iter_ : int
-        Epochs, plus one for each later call of `partial_fit`.
+        Epochs.
     inertia_history_ : float64 array of shape (n_iter_,)
-        After an epoch, an estimate from the sample, but for the last, which is exact. After a call of
-        `partial_fit`, the inertia of its batch.
+        The inertia after each epoch: estimated from the sample, but for the last, which is exact.
     running_sums_, running_weights_ : float64 arrays of shape (n_clusters, n_features) and (n_clusters,)
         The weighted sum and the weight of all the rows that each cluster has been given, in the units of
         the distances. `partial_fit` goes on from them.
@@ -54,6 +54,9 @@ class MiniBatchKMeans(CenterModel):
     >>> model.partial_fit([[2.0], [12.0]]).cluster_centers_.ravel().tolist()
     [1.0, 11.0]
     """
+
+    running_sums_: np.ndarray
+    running_weights_: np.ndarray
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class MiniBatchKMeans(CenterModel):
 
         On an unfitted model this is `fit`, so the first batch needs at least `n_clusters` rows, and it fixes
         what `standardize` does. A later batch may have any size, and is one step. `labels_`, `inertia_`,
-        `cluster_sizes_`, `n_missing_` and `n_passes_` describe the last batch alone.
+        `cluster_sizes_` and the counts of iterations, passes and missing rows describe the last call alone.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
@@ -94,11 +97,10 @@ class MiniBatchKMeans(CenterModel):
             raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
         data, past = self._reopen(X), (self._points(), self.running_sums_, self.running_weights_)
         options = {"weights": sample_weight, "memory_limit": self.memory_limit}
-        with open_rows(data, k, view=self._view(), **options) as rows:
+        with open_rows(data, k, view=self._view(), **options) as rows, progress(rows, self.verbose):
             means, _ = minibatch.step(rows, minibatch.RunningMeans(*past), self._metric)
             result = self._metric.measure(rows, {0: means.centers})[0]
-            history = (*self.inertia_history_, result.cost)
-            self._keep_run(data, rows, Run(means.centers, len(history), history, latest=result))
+            self._keep_run(data, rows, Run(means.centers, 1, (result.cost,), latest=result))
             self.running_sums_, self.running_weights_ = means.sums, means.weights
             self._warn_of_missing(data)
             self._keep_labels(data, rows)
