@@ -86,8 +86,8 @@ def connect(address: str) -> Client:
     return client
 
 
-def check_workers(client: Client) -> None:
-    """Raise unless every worker has this version of dkmeans."""
+def check_workers(client: Client, workers: list[str] | None = None) -> None:
+    """Raise unless every worker, or each of `workers`, has this version of dkmeans."""
 
     # Nested, so that it is pickled by value and also runs where dkmeans is missing.
     def installed_version() -> str | None:
@@ -98,7 +98,7 @@ def check_workers(client: Client) -> None:
         return getattr(dkmeans, "__version__", None)
 
     # A worker that dies meanwhile is no reason to stop: the job survives that.
-    for address, version in client.run(installed_version, on_error="ignore").items():
+    for address, version in client.run(installed_version, workers=workers, on_error="ignore").items():
         if version != __version__:
             found = "no dkmeans" if version is None else f"dkmeans {version}"
             raise RuntimeError(

@@ -1,7 +1,9 @@
 """Rows on a Dask scheduler: each pass is a graph of one task a block, and a tree that adds the records."""
 
+import contextlib
 import copy
 import functools
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,14 +12,18 @@ import dask.base
 import dask.local
 import dask.threaded
 from dask.task_spec import DataNode, Task, TaskRef
-from distributed import Client
+from distributed import Client, Future, get_worker, worker_client
 
 from dkmeans.data import Partition
+from dkmeans.data.deaths import despite_deaths
+from dkmeans.engine.cluster import check_workers
 from dkmeans.engine.loaded import Loaded, View
 from dkmeans.engine.rows import Output, Rows, Step, Work, add_up, apply, lay_out
 
 # Records added by one task: wider means fewer tasks, and more records alive at once.
 _FAN_IN = 16
+# Dask's configuration is the whole process's.
+_CONFIGURING = threading.Lock()
 
 Graph = dict[Any, Any]
 
@@ -30,12 +36,32 @@ class Scheduler:
         owner = getattr(self.get, "__self__", None)
         self.client = owner if isinstance(owner, Client) else None
         self.shares_memory = self.get in (dask.threaded.get, dask.local.get_sync)
+        self._checked: set[str] = set()
 
-    def run(self, tasks: Sequence[Task], graph: Graph, **options: Any) -> list[Any]:
-        if not tasks:
+    def run(self, tasks: Sequence[Task], graph: Graph) -> list[Any]:
+        if self.client is None:
+            return list(self.get(graph | _by_key(tasks), [task.key for task in tasks]))
+        futures = self.submit(tasks, graph)
+        try:
+            with _yielding_thread():
+                return self.client.gather(futures)
+        finally:
+            _release(futures)
+
+    def submit(self, tasks: Sequence[Task], graph: Graph, **options: Any) -> list[Future]:
+        # Dask advises scattering large values, but scattered centers or samples would die with a worker.
+        with _CONFIGURING, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return self.get(graph | _by_key(tasks), [task.key for task in tasks], sync=False, **options)
+
+    def workers(self) -> list[str]:
+        """Who is there now. Each is checked when first seen, as it may have joined in mid-job."""
+        if self.client is None:
             return []
-        keys = [task.key for task in tasks]
-        return list(self.get(graph | _by_key(tasks), keys, **options))
+        workers = set(self.client.nthreads())
+        if new := workers - self._checked:
+            check_workers(self.client, sorted(new))
+            self._checked = workers
+        return sorted(workers)
 
     def limit_threads(self, threads: int) -> None:
         if self.get is dask.threaded.get:
@@ -43,42 +69,60 @@ class Scheduler:
 
 
 class GraphRows(Rows):
+    """`allot` gives the allowances of the leading blocks, which stay in memory, for the present workers."""
+
     def __init__(
-        self, partition: Partition, n_features: int, itemsize: int, view: View, scheduler: Scheduler
+        self,
+        partition: Partition,
+        n_features: int,
+        itemsize: int,
+        view: View,
+        scheduler: Scheduler,
+        allot: Callable[[], Sequence[float]],
     ) -> None:
         super().__init__(sum(region.size for region in partition.regions), n_features, itemsize, view)
-        self._partition, self._scheduler = partition, scheduler
+        self._partition, self._scheduler, self._allot = partition, scheduler, allot
         self._kept: list[Any] = []
+        self._keepers: list[str] | None = None  # the workers that `_kept` was planned for
 
     def __exit__(self, *_error: object) -> None:
-        if self._scheduler.client:
-            for future in self._kept:
-                future.release()
-        self._kept = []
+        self._drop()
 
-    def keep(self, allowances: Sequence[float], workers: Sequence[str]) -> None:
+    def _drop(self) -> None:
+        _release(self._kept)
+        self._kept, self._keepers = [], None
+
+    def _keep(self, workers: list[str]) -> None:
         """Hold the leading blocks in memory. On a cluster they are futures, which Dask recomputes if lost."""
-        name, client = _fresh("load"), self._scheduler.client
+        self._drop()
+        scheduler, graph, name = self._scheduler, self._partition.graph, _fresh("load")
+        allowances = self._allot() if workers or scheduler.shares_memory else []
         reads = zip(self._partition.tasks, allowances, strict=False)
         loads = [Task((name, number), Loaded, *read) for number, read in enumerate(reads)]
-        if client is None:
-            self._kept = [
-                DataNode(None, loaded) for loaded in self._scheduler.run(loads, self._partition.graph)
-            ]
-        elif self._partition.graph or not workers:  # Blocks belong where their chunks are.
-            self._kept = self._scheduler.run(loads, self._partition.graph, sync=False)
+        if loads and not workers:
+            self._kept = [DataNode(None, loaded) for loaded in scheduler.run(loads, graph)]
+        elif loads and graph:  # Blocks belong where their chunks are.
+            self._kept = scheduler.submit(loads, graph)
         else:  # Deal them out, so that each worker stays within its own limit.
             self._kept = loads.copy()
-            for turn, worker in enumerate(workers):
+            for turn, worker in enumerate(workers[: len(loads)]):
                 hand = slice(turn, None, len(workers))
-                self._kept[hand] = self._scheduler.run(
-                    loads[hand], {}, sync=False, workers=[worker], allow_other_workers=True
+                self._kept[hand] = scheduler.submit(
+                    loads[hand], {}, workers=[worker], allow_other_workers=True
                 )
+        self._keepers = workers
 
     def _streamed(self, first: int = 0) -> list[Task]:
         return [Task(None, Loaded, read) for read in self._partition.tasks[first:]]
 
     def _map_reduce(self, work: Work) -> Any:
+        return despite_deaths(functools.partial(self._attempt_pass, work))
+
+    def _attempt_pass(self, work: Work) -> Any:
+        # Left alone, the blocks of a lost worker would crowd the others, and a new worker would get none.
+        workers = self._scheduler.workers()
+        if workers != self._keepers or any(future.status == "error" for future in _futures(self._kept)):
+            self._keep(workers)
         streamed = self._streamed(len(self._kept))
         kept = [TaskRef(future.key) for future in self._kept] if self._scheduler.client else self._kept
         graph, level = _fan_out(work.step.__name__, apply, work, kept + streamed)
@@ -104,8 +148,32 @@ class GraphRows(Rows):
     def parallel(self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> list[Any]:
         if len(items) == 1:  # Sending the shared value away would gain nothing.
             return [function(shared, items[0])]
-        graph, tasks = _fan_out(function.__name__, function, shared, [DataNode(None, item) for item in items])
-        return self._scheduler.run(tasks, graph)
+        nodes = [DataNode(None, item) for item in items]
+
+        def attempt() -> list[Any]:
+            graph, tasks = _fan_out(function.__name__, function, shared, nodes)
+            return self._scheduler.run(tasks, graph)
+
+        return despite_deaths(attempt)
+
+
+def _futures(items: Sequence[Any]) -> list[Future]:
+    return [item for item in items if isinstance(item, Future)]
+
+
+def _release(items: Sequence[Any]) -> None:
+    """At once, because a traceback may hold on to the futures for as long as the session lasts."""
+    for future in _futures(items):
+        future.release()
+
+
+def _yielding_thread() -> contextlib.AbstractContextManager[Any]:
+    """Inside a worker's task, let the tasks that it waits for have its thread."""
+    try:
+        get_worker()
+    except ValueError:
+        return contextlib.nullcontext()
+    return worker_client()
 
 
 def _fan_out(

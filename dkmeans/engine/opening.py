@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from dkmeans.data import Data
+from dkmeans.data.deaths import despite_deaths
 from dkmeans.engine import plan
-from dkmeans.engine.cluster import check_workers
 from dkmeans.engine.graphs import GraphRows, Scheduler
 from dkmeans.engine.loaded import View
 from dkmeans.engine.local import LocalRows, Slot
@@ -40,8 +40,8 @@ def open_rows(
     nbytes = job.n_rows * (row_bytes + output_bytes)
     scheduler = Scheduler() if data.lazy else None
     client = scheduler.client if scheduler else None
-    if client:
-        check_workers(client)
+    if scheduler:
+        scheduler.workers()  # An unfit one is named before any work.
     tiny = nbytes < _TINY_BYTES and memory_limit == "auto" and job.worthwhile_tasks == 1
     machine = plan.Machine(1 << 30, 1) if tiny else plan.survey(memory_limit, client)
     partition = data.partition(plan.block_rows(job, machine, keep=passes), weights=weights, labels=labels)
@@ -51,16 +51,16 @@ def open_rows(
     threads = plan.threads_within_memory(sizes, job, machine)
     shape = data.n_features, data.dtype.itemsize, view
 
+    def allot() -> list[float]:
+        return plan.allowances(sizes, job, plan.survey(memory_limit, client), views=views) if passes else []
+
     reads: list[Any] = partition.tasks
     if scheduler or partition.graph:
         scheduler = scheduler or Scheduler()
         scheduler.limit_threads(threads)
         if nbytes > _INLINE_BYTES or len(allowances) < len(sizes):
-            rows = GraphRows(partition, *shape, scheduler)
-            if scheduler.client or scheduler.shares_memory:
-                rows.keep(allowances, machine.workers)
-            return rows
-        blocks = scheduler.run(partition.tasks, partition.graph)
+            return GraphRows(partition, *shape, scheduler, allot)
+        blocks = despite_deaths(functools.partial(scheduler.run, partition.tasks, partition.graph))
         reads = [functools.partial(blocks.__getitem__, number) for number in range(len(blocks))]
         threads = min(plan.local_threads(), job.worthwhile_tasks)
     slots = itertools.starmap(Slot, itertools.zip_longest(partition.regions, reads, allowances))

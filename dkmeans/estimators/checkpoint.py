@@ -42,19 +42,17 @@ class Checkpoint:
         self._stored = self._read()
         self._target.check()
 
-    def resume(self, rows: Rows, ks: Sequence[int]) -> list[Run] | None:
+    def resume(self, rows: Rows) -> list[Run] | None:
         """The stored runs, once a pass has shown that `rows` are theirs. None if there are none yet."""
         if self._stored is None:
             rows.rider = _fingerprint, self._note
             return None
-        runs, arrays = _unpack(self._stored), self._stored.arrays
-        if (theirs := [len(run.centers) for run in runs]) != list(ks):
-            raise self._refusal(f"holds runs of {theirs} clusters, not {list(ks)}")
+        arrays = self._stored.arrays
         rows.view = View(arrays.get("mean"), arrays.get("scale"), rows.view.directions)
         self._note(rows.map_reduce(_fingerprint))
         if self._fingerprint != self._stored.attributes["fingerprint"]:
             raise self._refusal("was made from other data: values, weights or missing rows differ")
-        return runs
+        return _unpack(self._stored)
 
     def follow(self, rows: Rows, runs: list[Run], states: Iterator[list[Run]]) -> list[Run]:
         """The last of the `states` that follow `runs`. The newest is stored now and then, and at any end."""

@@ -124,7 +124,11 @@ class KMeans(CenterModel):
         self.random_state = random_state
 
     def _cluster(self, data: Data, rows: Rows) -> Run:
-        run = best_of(self._finished_runs(data, rows, [self.n_clusters] * self._n_runs()))
+        checkpoint, ks = self._checkpoint(data), [self.n_clusters] * self._n_runs()
+        stored = checkpoint.resume(rows) if checkpoint else None
+        runs = stored or [Run(centers) for centers in self._starts(rows, ks)]
+        states = self._iterate(rows, runs)
+        run = best_of(checkpoint.follow(rows, runs, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return run
 
@@ -134,14 +138,6 @@ class KMeans(CenterModel):
 
     def _checkpoint(self, data: Data) -> Checkpoint | None:
         return None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
-
-    def _finished_runs(self, data: Data, rows: Rows, ks: Sequence[int]) -> list[Run]:
-        """A run for each k, taken to its end from the checkpoint or else from new starts."""
-        checkpoint = self._checkpoint(data)
-        stored = checkpoint.resume(rows, ks) if checkpoint else None
-        runs = stored or [Run(centers) for centers in self._starts(rows, ks)]
-        states = self._iterate(rows, runs)
-        return checkpoint.follow(rows, runs, states) if checkpoint else last(states)
 
     def _centers_at_once(self) -> int:
         return self.n_clusters * self._n_runs()

@@ -1,5 +1,6 @@
 """Encode arrays of any size as Zarr objects, a bounded piece at a time."""
 
+import functools
 import itertools
 import json
 import math
@@ -12,6 +13,7 @@ import numpy as np
 import zarr
 from zarr.storage import MemoryStore
 
+from dkmeans.data.deaths import despite_deaths
 from dkmeans.data.output.ownership import METADATA
 from dkmeans.data.output.target import Put
 
@@ -67,7 +69,7 @@ def write_array(put: Put, name: str, variable: Variable, watch: Watch | None) ->
 def pieces(values: np.ndarray | da.Array, watch: Watch | None) -> Iterator[tuple[Box, np.ndarray]]:
     """Compute `values` on the current scheduler, one box after the other."""
     for box in _boxes(values):
-        piece = np.asarray(values[box])
+        piece = despite_deaths(functools.partial(np.asarray, values[box]))
         if watch:
             watch(piece)
         yield box, piece
