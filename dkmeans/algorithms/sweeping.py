@@ -30,7 +30,7 @@ _TRIALS = 4
 # On n rows, a rival stays in the race while it trails by less than this over the root of n.
 _LEEWAY, _FINALISTS = 0.6, 2
 # A smaller share of the cost is not worth another iteration, and does not tell two optima apart.
-_LEAST_GAIN = 2e-5
+_LEAST_GAIN = 4e-6
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from dkmeans.algorithms.gap import LEAST_SHARE, Gaps
 
 # A gap counts from this many standard errors on, and never below the least gap: higher figures call noise
 # structure less often, and miss more faint clusters.
-_STANDARD_ERRORS, _LEAST_GAP = 3.5, 0.02
+_CLEAR_ERRORS, _LEAST_GAP = 3.5, 0.02
+# Gaps within this many standard errors of the widest are tied with it.
+_TIED_ERRORS = 2.5
 # A smaller change of slope is rounding.
 _LEAST_BEND = 1e-6
 
@@ -25,11 +27,10 @@ def recommend(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, n_rows: int) -> in
 
     That score alone suits two features: with one it climbs past the true k, and with many it falls from k=2.
     """
-    margins = np.maximum(_STANDARD_ERRORS * gaps.errors, _LEAST_GAP)
-    clear = (ks > 1) & (gaps.values > margins)
+    clear = (ks > 1) & (gaps.values > np.maximum(_CLEAR_ERRORS * gaps.errors, _LEAST_GAP))
     if not clear.any():
         return None
-    leading = clear & (gaps.values + margins >= gaps.values[clear].max())
+    leading = clear & (gaps.values + _TIED_ERRORS * gaps.errors >= gaps.values[clear].max())
     # From the share of variance left, as the published score is 1 for a perfect fit.
     ks, shares = ks[leading], shares[leading].clip(min=LEAST_SHARE)
     return int(ks[np.argmax((1 - shares) / shares * (n_rows - ks) / (ks - 1))])

@@ -19,8 +19,8 @@ from dkmeans.selection.sweep import Sweep
 
 # Every pass measures every k, so the work grows with the square of a range's length.
 MAX_SWEEP_LENGTH = 1000
-# Past the true k, centers circle inside a cluster for dozens of passes and gain next to nothing. So a run also
-# ends with a step that saves less than this times `tol` of its squared error.
+# Past the true k, centers circle inside a cluster for dozens of passes and gain next to nothing. So a run
+# also ends with a step that saves less than this times `tol` of its squared error.
 _GAIN_OF_TOL = 0.2
 
 _REFUSED = {
