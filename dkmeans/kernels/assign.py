@@ -101,7 +101,7 @@ def _assign(
     excluding: np.ndarray,
     start: int,
     patience: float,
-) -> int:
+) -> int | np.int64:
     """Label the rows from `start` on. Returns the row it stopped at, complemented if that is not finite."""
     survivors = np.empty(_SLAB + 2 * TILE, np.uint64)
     movers = np.empty(TILE + 1, np.uint64)

@@ -56,7 +56,7 @@ def prune(bounds: Bounds, low: int, high: int, survivors: np.ndarray) -> int:
 
 
 @jit_part
-def renew(bounds: Bounds, rows: np.ndarray, first: int, lanes: int, tile: Tile, movers: np.ndarray) -> int:
+def renew(bounds: Bounds, rows: np.ndarray, first: int, lanes: int, tile: Tile, movers: np.ndarray) -> np.int64:
     """Renew the bounds of a tile's rows, and list the lanes whose label changes. Without bounds, just label."""
     (labels, slack, drift), nearest, gaps = bounds, tile.labels, tile.gaps
     count = np.uint64(0)

@@ -21,7 +21,7 @@ class Centers:
     """Float64 centers under a norm. Screens suit the CPU, so each process makes its own, once."""
 
     def __init__(self, values: np.ndarray, norm: Norm) -> None:
-        self.values, self.norm = np.require(values, np.float64, "CW"), norm
+        self.values, self.norm = np.require(values, np.float64, ["C", "W"]), norm
         self._screens: dict[Any, Screen] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,18 +73,19 @@ def _bytes(centers: Centers, precision: Any) -> Screen:
     return Bytes(frame, rounded.view(np.int32), lowered, steps, np.sqrt(squares), residuals, starts)
 
 
-def _differences(centers: Centers, precision: Any) -> Differences:
+def _differences(centers: Centers, precision: Any) -> Screen:
     frame, panel, _ = _framed(centers, precision)
     return Differences(frame, panel, centers.norm)
 
 
 def _ruler(centers: Centers, precision: Any) -> Screen:
-    if precision == np.float32:
-        screen = _differences(centers, precision)
-        return screen._replace(frame=screen.frame._replace(error=np.float32(0)))
-    k, d = centers.values.shape
-    panel = np.concatenate([centers.values, np.zeros((-k % GROUP, d))])
-    return Differences(Frame(np.zeros(d), np.float64(1), k, np.float64(0)), panel, centers.norm)
+    origin, unit, k, _ = _framed(centers, precision)[0]
+    unit = precision(unit if precision == np.float32 else 1)
+    # Only an origin that is far from zero, for the centers' spread, is subtracted without rounding.
+    origin[~(np.abs(origin) * unit > 4) | (precision == np.float64)] = 0
+    panel = np.zeros((k + -k % GROUP, len(origin)), precision)
+    panel[:k] = (centers.values - origin) * unit
+    return Differences(Frame(origin, unit, k, precision(0)), panel, centers.norm)
 
 
 @jit_sums

@@ -7,7 +7,7 @@ from llvmlite import binding
 
 
 def _features() -> set[str]:
-    chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    chosen = numba.config.CPU_FEATURES
     listed = binding.get_host_cpu_features().flatten() if chosen is None else chosen
     return {name[1:] for name in listed.split(",") if name.startswith("+")}
 

@@ -64,7 +64,7 @@ def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, s
 def powers(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each row's distance, before its root, from the center that `labels` names."""
     out = np.empty(points.size)
-    _powers(points, norm, np.require(centers, np.float64, "CW"), labels, out)
+    _powers(points, norm, np.require(centers, np.float64, ["C", "W"]), labels, out)
     return out
 
 

@@ -61,16 +61,14 @@ def new_tile(screen: Screen) -> Tile:
 def _transpose(four: list[Vec]) -> list[Vec]:
     """Transpose each 4 x 4 square of four vectors, by shuffles that stay within 128 bits."""
 
-    def mix(a: Vec, b: Vec, *pattern: int) -> Vec:
+    def mix(pair: list[Vec], pattern: tuple[int, ...]) -> Vec:
+        a, b = pair
         squares = range(0, a.lanes, 4)
         return a.shuffle(b, [low + lane % 4 + lane // 4 * a.lanes for low in squares for lane in pattern])
 
-    halves = [
-        mix(*pair, *pattern) for pattern in ((0, 4, 1, 5), (2, 6, 3, 7)) for pair in (four[:2], four[2:])
-    ]
-    return [
-        mix(*pair, *pattern) for pair in (halves[:2], halves[2:]) for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))
-    ]
+    for patterns in ((0, 4, 1, 5), (2, 6, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7)):
+        four = [mix(pair, pattern) for pattern in patterns for pair in (four[:2], four[2:])]
+    return [four[0], four[2], four[1], four[3]]
 
 
 def _load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -> None:

@@ -141,8 +141,10 @@ def test_a_row_that_is_not_finite_is_named(metric, bad, d, k):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-5), ("f8", 1e-13)])
 @pytest.mark.parametrize("metric", NORMS)
-def test_pairwise_distances_do_not_cancel_far_from_zero(metric, dtype, tolerance):
-    X = (blobs(100, 5, 3) + 1e5).astype(dtype)
+@pytest.mark.parametrize("far", [slice(None), slice(None, None, 2)], ids=["all far", "half far"])
+def test_pairwise_distances_do_not_cancel_far_from_zero(metric, dtype, tolerance, far):
+    X = blobs(100, 5, 3).astype(dtype)
+    X[far] += 1e5
     expected = costs(X, X[:7], metric) ** (1 / NORMS[metric].exponent)
     measured = distances(as_points(X), Centers(X[:7], NORMS[metric]))[:, :100].T
     np.testing.assert_allclose(measured, expected, rtol=tolerance)
