@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # "lowest-direct" installs the oldest versions that pyproject.toml allows.
 RESOLUTION ?= highest
 
-.PHONY: demo test check clean
+.PHONY: demo test check faults clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/quickstart.py
@@ -16,6 +16,10 @@ check: $(VENV)/lint.installed
 	PATH="$(BIN):$$PATH" ci/lint.sh
 	PATH="$(BIN):$$PATH" ci/test-other-cpus.sh
 	PATH="$(BIN):$$PATH" ci/wheel.sh
+
+# The long fault trials; TRIALS selects some by name. A few need root.
+faults: $(VENV)/test.installed
+	PATH="$(BIN):$$PATH" ci/test.sh -s ci/faults -k "$(TRIALS)"
 
 clean:
 	rm -rf $(VENV) output

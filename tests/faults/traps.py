@@ -1,6 +1,6 @@
 """Preloaded by workers, so that a fault strikes exactly as a chosen kind of task begins.
 
-A trap is a file named after a task's first word. The worker that manages to take it runs it as a shell command.
+A trap is a shell script named after the first word of a task. The worker that manages to take it runs it.
 """
 
 import os
