@@ -1,8 +1,8 @@
 """Local search on a weighted sample.
 
 Lloyd's algorithm cannot carry a center from where there are too many to where there are too few. Breathing
-k-means (Fritzke, 2020) can: add some centers, converge, remove the least useful, converge, and keep the result
-if it is better. Hartigan's moves settle the rows on the borders each time.
+k-means (Fritzke, 2020) can: add some centers, converge, remove the least useful, converge, and keep the
+result if it is better. Hartigan's moves settle the rows on the borders each time.
 """
 
 import math
@@ -39,7 +39,7 @@ class Search:
         depth, failures = k * _FIRST_DEPTH, 0
         while failures < min(k - 1, _MAX_FAILURES) and best.cost and self.rows.passes < max_passes:
             grown = self._breathe_in(best, math.ceil(depth))
-            # Left alone, a search that is stuck takes out just what it put in; so every other time, one stays.
+            # A search that is stuck takes out just what it put in; so every other time, one stays.
             trial = self._settle(self._breathe_out(grown, k, keep_newest=failures % 2 == 1))
             if trial.cost > best.cost * (1 - _TOL):
                 depth, failures = depth * _DEPTH_DECAY, failures + 1

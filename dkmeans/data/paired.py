@@ -51,5 +51,5 @@ def _zip(*columns: np.ndarray) -> np.ndarray:
     if any(map(np.ma.is_masked, columns)):
         raise ValueError("The labels have missing values. To leave a row out, predict -1 for it.")
     # A record cannot hold NumPy's strings of varying length.
-    fields: Any = [column.astype(object) if column.dtype.kind == "T" else column for column in columns]
-    return np.rec.fromarrays(fields, names=("true", "pred"))
+    true, pred = (column.astype(object) if column.dtype.kind == "T" else column for column in columns)
+    return np.rec.fromarrays([true, pred], dtype=[("true", true.dtype), ("pred", pred.dtype)])

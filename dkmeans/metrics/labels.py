@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 LEFT_OUT = -1
+# Labels repeat, so one row in this many shows nearly all of them and spares sorting the rest.
+_STRIDE = 61
 
 
 def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels, and each row's position among them."""
-    if labels.dtype.kind in "OSUT":
+    if labels.dtype.kind in "OT":
         return _encode_objects(labels.tolist())
     if labels.dtype.kind in "iu" and len(labels):
         low, high = int(labels.min()), int(labels.max())
@@ -18,9 +20,13 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             used = np.bincount(offsets) > 0
             names = (np.flatnonzero(used) + low).astype(labels.dtype)
             return names, offsets if used.all() else (used.cumsum() - 1)[offsets]
-    names = np.unique(labels)
-    _check_present(names[names != names].tolist())
-    return names, names.searchsorted(labels)
+    names = np.unique(labels[::_STRIDE])
+    codes = names.searchsorted(labels)
+    if len(missed := labels[names.take(codes, mode="clip") != labels]):
+        _check_present(missed[missed != missed][:1].tolist())
+        names = np.union1d(names, missed)
+        codes = names.searchsorted(labels)
+    return names, codes
 
 
 def is_kept(labels: np.ndarray) -> np.ndarray:

@@ -70,6 +70,12 @@ def test_a_predicted_minus_one_is_left_out_and_a_true_one_is_a_class():
     assert_scores(true, pred, true[pred != -1], pred[pred != -1])
 
 
+def test_a_label_of_a_single_row_is_seen():
+    true, pred = related()
+    true[[1, 2, 3]] = -5, 77, 99
+    assert_scores(true.astype(str), pred / 2, true, pred)
+
+
 def test_billions_of_rows_do_not_overflow():
     n = 3_000_000_001
     half = Contingency(np.array([0, 0, 1]), np.array([0, 1, 1]), np.array([n, n, n]))

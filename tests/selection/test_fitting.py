@@ -142,7 +142,8 @@ def test_a_pickled_sweep_holds_models_and_no_rows():
     X = blobs(20_000)
     sweep = elbow(X, [3, 4], random_state=0)
     labels = sweep.model(4).labels_
-    assert len(stored := pickle.dumps(sweep)) < len(X)
+    stored = pickle.dumps(sweep)
+    assert len(stored) < len(X)
     np.testing.assert_array_equal(pickle.loads(stored).model(4).predict(X), labels)
 
 
