@@ -8,6 +8,7 @@ from dask.task_spec import Task
 from dkmeans.data.cubes import Cube
 from dkmeans.data.dataset import Data
 from dkmeans.data.formats import discover, is_a
+from dkmeans.data.rows import check_unmasked
 from dkmeans.data.sources import Box, Edges, Source, extent
 
 
@@ -48,8 +49,8 @@ class _Zipped(Source):
 
 
 def _zip(*columns: np.ndarray) -> np.ndarray:
-    if any(map(np.ma.is_masked, columns)):
-        raise ValueError("The labels have missing values. To leave a row out, predict -1 for it.")
+    for column in columns:
+        check_unmasked(column)
     # A record cannot hold NumPy's strings of varying length.
     true, pred = (column.astype(object) if column.dtype.kind == "T" else column for column in columns)
     return np.rec.fromarrays([true, pred], dtype=[("true", true.dtype), ("pred", pred.dtype)])

@@ -113,6 +113,11 @@ class Recipe:
         return rows, present
 
 
+def check_unmasked(labels: Any) -> None:
+    if np.ma.is_masked(labels):
+        raise ValueError("The labels have missing values. To leave a row out, predict -1 for it.")
+
+
 def make_block(recipe: Recipe, region: Region, values: np.ndarray, weights: Any, labels: Any) -> Block:
     """The block of `region`, from its box of each source."""
     rows, present = recipe.rows(values)
@@ -123,6 +128,7 @@ def make_block(recipe: Recipe, region: Region, values: np.ndarray, weights: Any,
         flat = np.broadcast_to(cells, region.shape).ravel()
         return flat if present is None else flat[present]
 
+    check_unmasked(labels)
     if weights is not None:
         weights = column(np.ma.filled(np.asanyarray(weights, np.float64), np.nan))
     block = Block(rows, region, present, weights, None if labels is None else column(labels))

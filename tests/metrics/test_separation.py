@@ -127,3 +127,9 @@ def test_bad_input_is_refused(name):
 def test_bad_silhouette_options_are_refused(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         metrics.silhouette_score(*blobs(50), **option)
+
+
+def test_masked_labels_are_refused_and_not_read_through_the_mask():
+    labels = np.ma.masked_equal([0, 0, 1, 1, 9], 9)
+    with pytest.raises(ValueError, match="labels have missing values"):
+        metrics.calinski_harabasz_score(np.arange(5.0)[:, None], labels)
