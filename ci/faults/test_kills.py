@@ -110,15 +110,18 @@ def test_killed_client(tmp_path):
                 assert not drafts()
 
 
-@pytest.mark.parametrize("task", ["draw", "assign", "label"])
+@pytest.mark.parametrize("task", ["several", "assign", "label"], ids=["seeding", "iterating", "labelling"])
 def test_ctrl_c(tmp_path, task):
+    """The seeding's one pass takes several steps: the draw and the checkpoint's fingerprint."""
     store, state = tmp_path / "rows.zarr", tmp_path / "state.zarr"
     noise(store)
     with Cluster(tmp_path) as cluster:
         cluster.add_workers(1)
         with cluster.client(1) as client:
-            fit = f"fit {store} -k 5 -o {tmp_path}/out.zarr --max-iter 3 --checkpoint {state}"
-            job = cluster.start("dkmeans", *fit.split(), "--scheduler", cluster.address)
+            fit = f"fit {store} -k 5 --init random -o {tmp_path}/out.zarr --max-iter 3 --checkpoint {state}"
+            job = cluster.start(
+                "dkmeans", *fit.split(), "--memory-limit=20MB", "--scheduler", cluster.address
+            )
             cluster.set_trap(task, f"kill -INT {job.pid}")
             wait_until(lambda: not cluster.traps_left())
             began = time.monotonic()
@@ -126,4 +129,4 @@ def test_ctrl_c(tmp_path, task):
             print(f"ended {time.monotonic() - began:.2f} s after Ctrl-C")
             wait_until(lambda: not task_count(client) and not any(held_bytes(client).values()), seconds=10)
     left = {path.name for path in tmp_path.iterdir()} - {"cluster", store.name}
-    assert left == (set() if task == "draw" else {state.name})
+    assert left == (set() if task == "several" else {state.name})

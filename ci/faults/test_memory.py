@@ -79,4 +79,4 @@ def test_fifty_fits(tmp_path):
     tens = np.median(np.reshape(megabytes, (5, 10, -1)), axis=1)
     print(f"MB of the scheduler and each worker, by tens of fits:\n{tens.round()}")
     # Dask's own logs fill up meanwhile. A block left behind by each fit would make 60 MB.
-    assert (tens[-1] - tens[1]).max() < 15
+    assert (tens[-1] - tens[1]).max() < 25

@@ -104,7 +104,7 @@ class GraphRows(Rows):
         elif loads and graph:  # Blocks belong where their chunks are.
             self._kept = scheduler.submit(loads, graph)
         else:  # Deal them out, so that each worker stays within its own limit.
-            self._kept = loads.copy()
+            self._kept = [None] * len(loads)
             for turn, worker in enumerate(workers[: len(loads)]):
                 hand = slice(turn, None, len(workers))
                 self._kept[hand] = scheduler.submit(

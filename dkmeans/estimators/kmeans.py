@@ -1,8 +1,8 @@
 """`KMeans`."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,9 +132,11 @@ class KMeans(CenterModel):
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return run
 
-    def _opened(self, data: Data, weights: Any, n_centers: int) -> AbstractContextManager[Rows]:
+    @contextlib.contextmanager
+    def _opened(self, data: Data, weights: Any, n_centers: int) -> Iterator[Rows]:
         self._checkpoint(data)  # A wrong one is refused before any row is read.
-        return super()._opened(data, weights, n_centers)
+        with super()._opened(data, weights, n_centers) as rows:
+            yield rows
 
     def _checkpoint(self, data: Data) -> Checkpoint | None:
         return None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
