@@ -78,9 +78,7 @@ def _fit(case: Case) -> Pair:
     (source, load), name = case.input, case.call.removesuffix(".fit")
     ours = getattr(dkmeans, name)(case.k, random_state=0)
     theirs = (
-        sk.SpectralClustering(case.k, affinity="nearest_neighbors")
-        if "Spectral" in name
-        else getattr(sk, name)(case.k)
+        sk.SpectralClustering(case.k, affinity="nearest_neighbors") if "Spectral" in name else getattr(sk, name)(case.k)
     )
     theirs.set_params(random_state=0)
     return lambda: np.asarray(ours.fit(source).labels_), "scikit-learn", lambda: theirs.fit(load())
@@ -117,19 +115,11 @@ def _sweep(case: Case) -> Pair:
         rows = load()
         return [sk.KMeans(k, random_state=0).fit(rows).inertia_ for k in ks]
 
-    return (
-        partial(dkmeans.elbow, source, ks, method=case.call.split()[1], random_state=0),
-        "scikit-learn fits",
-        loop,
-    )
+    return (partial(dkmeans.elbow, source, ks, method=case.call.split()[1], random_state=0), "scikit-learn fits", loop)
 
 
 def _score(case: Case) -> Pair:
-    (source, load), labels, ours = (
-        case.input,
-        np.asarray(case.models[0].labels_),
-        getattr(dkmeans.metrics, case.call),
-    )
+    (source, load), labels, ours = (case.input, np.asarray(case.models[0].labels_), getattr(dkmeans.metrics, case.call))
     if case.call in ("adjusted_rand_score", "pair_jaccard_score"):
         theirs = getattr(sklearn.metrics, case.call, sklearn.metrics.pair_confusion_matrix)
         return (
@@ -160,11 +150,7 @@ def _plot(case: Case) -> Pair:
         draw(ax=figure.subplots())
         figure.savefig(io.BytesIO(), format="png")
 
-    return (
-        partial(render, partial(getattr(dkmeans.plot, name), *given)),
-        "bare Matplotlib",
-        partial(render, plain),
-    )
+    return (partial(render, partial(getattr(dkmeans.plot, name), *given)), "bare Matplotlib", partial(render, plain))
 
 
 def _store(case: Case) -> Pair:

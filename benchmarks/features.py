@@ -33,9 +33,7 @@ def _sweep(setting: Setting) -> Iterator[Row]:
         setting.repeats,
     )
     sweep, loop = row["results"]
-    worst = max(
-        sse(rows, sweep.model(k).cluster_centers_) / sse(rows, c) for k, c in zip(ks, loop, strict=True)
-    )
+    worst = max(sse(rows, sweep.model(k).cluster_centers_) / sse(rows, c) for k, c in zip(ks, loop, strict=True))
     reads = dkmeans.elbow(path, ks, random_state=0, memory_limit=0).n_passes
     yield row | {"note": f"{reads} reads with nothing kept; worst SSE {worst - 1:+.3%}"}
 
@@ -46,18 +44,14 @@ def _metrics(setting: Setting) -> Iterator[Row]:
     for metric in "manhattan", "chebyshev":
         model = make(metric=metric, max_iter=1).fit(rows)
         theirs = partial(
-            sklearn.metrics.pairwise_distances_argmin,
-            rows,
-            model.cluster_centers_.astype("f4"),
-            metric=metric,
+            sklearn.metrics.pairwise_distances_argmin, rows, model.cluster_centers_.astype("f4"), metric=metric
         )
         ours = partial(model.predict, rows)
         yield duel(f"{metric} labels, 2M x 16", ours, "`pairwise_distances_argmin`", theirs, setting.repeats)
     for n, d, k in (2e6, 16, 32), (2e5, 384, 256):
         rows = datasets.blobs(setting.rows(n), d, k)
         cosine, plain = (
-            partial(KMeans(k, metric=m, init=rows[:k], max_iter=20, tol=0).fit, rows)
-            for m in ("cosine", "euclidean")
+            partial(KMeans(k, metric=m, init=rows[:k], max_iter=20, tol=0).fit, rows) for m in ("cosine", "euclidean")
         )
         yield duel(f"20 cosine iterations, d={d}", cosine, "Euclidean ones", plain, setting.repeats)
 
@@ -84,17 +78,14 @@ def _cube(setting: Setting) -> Iterator[Row]:
     side, step = int(8000 * setting.scale**0.5) // 8 * 8, int(8000 * setting.scale**0.5) // 8
     strip = (datasets.blobs(side * step, 10, 8) * 100 + 5000).clip(1).astype(np.uint16)
     strip.reshape(step, side, 10)[:, : side // 10] = 0
-    cube = zarr.create_array(
-        setting.scratch / "cube", shape=(10, side, side), chunks=(1, step, step), dtype="u2"
-    )
+    cube = zarr.create_array(setting.scratch / "cube", shape=(10, side, side), chunks=(1, step, step), dtype="u2")
     flat = zarr.create_array(setting.scratch / "flat", shape=(side**2, 10), chunks=(step**2, 10), dtype="u2")
     for n in range(8):
         cube[:, n * step : (n + 1) * step] = strip.T.reshape(10, step, side)
         flat[n * len(strip) : (n + 1) * len(strip)] = strip
     sources = open_data(cube, features=0, nodata=0), open_data(flat, nodata=0)
     turns = [
-        [seconds_an_iteration(s, strip[-8:], 4, memory_limit="512MB") for s in sources]
-        for _ in range(setting.repeats)
+        [seconds_an_iteration(s, strip[-8:], 4, memory_limit="512MB") for s in sources] for _ in range(setting.repeats)
     ]
     mine, theirs = np.median(turns, axis=0)
     yield comparison("an iteration, uint16 cube of 10 x 8000 x 8000", mine, "the same as a 2-D store", theirs)

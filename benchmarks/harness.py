@@ -64,9 +64,7 @@ def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
         best = min((runs[name][0].seconds for name in peers), default=0)
         cutoff = min(best * OUT_OF_THE_RACE, TOO_SLOW_SECONDS)
         racing = [ours, *(name for name in peers if runs[name][0].seconds <= cutoff)]
-    return {
-        name: Timed(statistics.median(map(_seconds, each)), each[-1].result) for name, each in runs.items()
-    }
+    return {name: Timed(statistics.median(map(_seconds, each)), each[-1].result) for name, each in runs.items()}
 
 
 def duel(case: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], repeats: int) -> Row:

@@ -83,9 +83,7 @@ def peak(setting: Setting) -> Iterator[Row]:
     )
     flops = 2 * len(square) ** 3 / race({"": lambda: square @ square}, setting.repeats)[""].seconds
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        bandwidth = (
-            block.nbytes / race({"": lambda: list(pool.map(np.max, block))}, setting.repeats)[""].seconds
-        )
+        bandwidth = block.nbytes / race({"": lambda: list(pool.map(np.max, block))}, setting.repeats)[""].seconds
     yield {"float32 matrix product, GFLOP/s": round(flops / 1e9), "memory read, GB/s": bandwidth / 1e9}
     for case, rows, start in _cases(setting):
         model = KMeans(len(start), init=start, max_iter=5).fit(rows)

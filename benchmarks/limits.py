@@ -42,10 +42,7 @@ def _python(script: str, *arguments: object, **environment: str) -> list[str]:
 def _large_store(path: Path, n: int, d: int, k: int) -> Path:
     """Blobs in 16 MB zstd chunks, each chunk a different draw from one pool of rows."""
     step = min(4_000_000 // d, n)
-    pool, store = (
-        datasets.blobs(4 * step, d, k),
-        zarr.create_array(path, shape=(n, d), chunks=(step, d), dtype="f4"),
-    )
+    pool, store = (datasets.blobs(4 * step, d, k), zarr.create_array(path, shape=(n, d), chunks=(step, d), dtype="f4"))
 
     def write(low: int) -> None:
         rng = np.random.default_rng(low)
@@ -58,20 +55,12 @@ def _large_store(path: Path, n: int, d: int, k: int) -> Path:
 
 
 def _fit_and_label(setting: Setting, n: int, d: int, k: int, limit: str) -> Row:
-    small, output = (
-        _large_store(setting.scratch / f"warm-{n}.zarr", 300_000, d, k),
-        setting.scratch / f"out-{n}.zarr",
-    )
+    small, output = (_large_store(setting.scratch / f"warm-{n}.zarr", 300_000, d, k), setting.scratch / f"out-{n}.zarr")
     for source in small, _large_store(setting.scratch / f"{n}.zarr", n, d, k):
         options = "-k", k, "--seed", 0, "--memory-limit", limit, "-o", output, "--overwrite"
         *summary, figures = _python(FIT_AND_LABEL, "fit", source, *options)
     case = f"{n:,} x {d} ({n * d * 4 / 1e9:.3g} GB), k={k}"
-    return {
-        "case": case,
-        "limit": limit,
-        "passes": json.loads("".join(summary))["n_passes"],
-        **json.loads(figures),
-    }
+    return {"case": case, "limit": limit, "passes": json.loads("".join(summary))["n_passes"], **json.loads(figures)}
 
 
 def memory(setting: Setting) -> Iterator[Row]:

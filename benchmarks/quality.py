@@ -32,13 +32,8 @@ def quality(setting: Setting) -> Iterator[Row]:
     for name, k in datasets.QUALITY:
         rows = datasets.public(setting.public, name)
         dkmeans.KMeans(k).fit(rows)
-        runs = [
-            {n: timed(make(n_clusters=k, random_state=s).fit, rows) for n, make in makers.items()}
-            for s in SEEDS
-        ]
-        errors = {
-            n: statistics.median(sse(rows, run[n].result.cluster_centers_) for run in runs) for n in makers
-        }
+        runs = [{n: timed(make(n_clusters=k, random_state=s).fit, rows) for n, make in makers.items()} for s in SEEDS]
+        errors = {n: statistics.median(sse(rows, run[n].result.cluster_centers_) for run in runs) for n in makers}
         row: Row = {"set": name, "k": k, "bkmeans' SSE": f"{errors['bkmeans']:.4e}"}
         for maker in makers:
             time = statistics.median(run[maker].seconds for run in runs)
@@ -73,12 +68,7 @@ def recovery(setting: Setting) -> Iterator[Row]:
 
     rows = datasets.blobs(setting.rows(1e7), 4, 4)
     worth = np.subtract(*(dkmeans.KMeans(k, random_state=0).fit(rows).inertia_ for k in (7, 8)))
-    for ratio in (
-        0.7,
-        1.1,
-        1.5,
-        10,
-    ):  # what a center for the far rows gains, over what an eighth gains the rest
+    for ratio in (0.7, 1.1, 1.5, 10):  # what a center for the far rows gains, over what an eighth gains the rest
         far = rows[len(rows) // 2 :][:50]
         far[:] = np.random.default_rng(0).normal([15 + (worth * ratio / 50) ** 0.5, 0, 0, 0], 1, far.shape)
         fits = (dkmeans.KMeans(8, random_state=seed).fit(rows) for seed in range(10))
@@ -92,19 +82,12 @@ def choice(setting: Setting) -> Iterator[Row]:
         rows, labels = datasets.labelled(setting.public, name)
         k = len(np.unique(labels))
         sweep = partial(dkmeans.elbow, rows, range(2, 2 * k + 1), random_state=0)
-        yield {
-            "set": name,
-            "true k": k,
-            **{method: sweep(method=method).best_k for method in ("restart", "merge")},
-        }
+        yield {"set": name, "true k": k, **{method: sweep(method=method).best_k for method in ("restart", "merge")}}
 
 
 def shapes(setting: Setting) -> Iterator[Row]:
     """Median adjusted Rand index of `SpectralKMeans` over nine seeds."""
-    makers = {
-        "circles": partial(make_circles, noise=0.1, factor=0.5),
-        "moons": partial(make_moons, noise=0.1),
-    }
+    makers = {"circles": partial(make_circles, noise=0.1, factor=0.5), "moons": partial(make_moons, noise=0.1)}
     sets = {f"{name}, {n:,}": partial(make, n) for name, make in makers.items() for n in (500, 100_000)}
     sets["blobs"] = partial(make_blobs, 3000, centers=[[0, 0], [9, 0], [0, 9], [9, 9]])
     for path in sorted((setting.public / "shapes").glob("*.data.gz")):

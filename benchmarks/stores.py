@@ -55,9 +55,7 @@ def default_fit(setting: Setting) -> Iterator[Row]:
         KMeans(k, max_iter=1).fit(source)
         runs = [[timed(fit, source, k, seed) for fit in (ours, peer)] for seed in range(seeds)]
         mine, theirs = (statistics.median(run.seconds for run in each) for each in zip(*runs, strict=True))
-        errors = [
-            statistics.median(sse(rows, run.result) for run in each) for each in zip(*runs, strict=True)
-        ]
+        errors = [statistics.median(sse(rows, run.result) for run in each) for each in zip(*runs, strict=True)]
         row = comparison(case, mine, peer.__name__.replace("_", "-"), theirs)
         return row | {"seeds": seeds, "SSE against that": f"{errors[0] / errors[1] - 1:+.2%}"}
 
@@ -116,9 +114,7 @@ def tasks(setting: Setting) -> Iterator[Row]:
     with local_cluster(2) as workers, Client(workers):
         for count, block_rows in (100, 200), (100, 20_000), (1000, 200), (setting.rows(10_000), 200):
             path = datasets.to_zarr(
-                setting.scratch / f"{count}-{block_rows}",
-                datasets.blobs(count * block_rows, 16, K),
-                block_rows,
+                setting.scratch / f"{count}-{block_rows}", datasets.blobs(count * block_rows, 16, K), block_rows
             )
             marks.clear()
             with (

@@ -10,16 +10,7 @@ if TYPE_CHECKING:
     from dkmeans.selection import elbow
 
 __version__ = "0.1.0"
-__all__ = [
-    "KMeans",
-    "MiniBatchKMeans",
-    "SpectralKMeans",
-    "elbow",
-    "load_model",
-    "metrics",
-    "open_data",
-    "plot",
-]
+__all__ = ["KMeans", "MiniBatchKMeans", "SpectralKMeans", "elbow", "load_model", "metrics", "open_data", "plot"]
 
 
 def __getattr__(name: str) -> Any:

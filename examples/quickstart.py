@@ -11,11 +11,7 @@ from sklearn.datasets import load_sample_image
 from dkmeans import KMeans, open_data
 
 # By default Dask serves its dashboard on every network interface.
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
 
 def main() -> None:

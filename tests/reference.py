@@ -3,12 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-SCIPY_NAMES = {
-    "euclidean": "sqeuclidean",
-    "manhattan": "cityblock",
-    "chebyshev": "chebyshev",
-    "cosine": "cosine",
-}
+SCIPY_NAMES = {"euclidean": "sqeuclidean", "manhattan": "cityblock", "chebyshev": "chebyshev", "cosine": "cosine"}
 
 
 def costs(X, centers, metric="euclidean"):
@@ -28,9 +23,7 @@ def lloyd(X, centers, metric="euclidean", weights=None, max_iter=300):
         states.append((distances.min(axis=1) @ weights, centers, labels))
         if len(states) > 1 and (labels == states[-2][2]).all():
             break
-        centers = np.array(
-            [center(X[labels == j], weights[labels == j], metric) for j in range(len(centers))]
-        )
+        centers = np.array([center(X[labels == j], weights[labels == j], metric) for j in range(len(centers))])
     return states
 
 

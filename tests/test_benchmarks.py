@@ -8,8 +8,7 @@ from benchmarks.harness import Setting
 
 @pytest.mark.filterwarnings("ignore")  # The peers' own.
 @pytest.mark.parametrize(
-    ("suite", "only"),
-    [(iterations.lloyd, "4M x 3"), (features.features, "cube"), (breadth.breadth, "`predict`, Dask")],
+    ("suite", "only"), [(iterations.lloyd, "4M x 3"), (features.features, "cube"), (breadth.breadth, "`predict`, Dask")]
 )
 def test_a_suite_yields_comparisons(suite, only, tmp_path):
     rows = list(suite(Setting(tmp_path, None, only, repeats=1, scale=0.001)))

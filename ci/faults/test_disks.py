@@ -28,10 +28,7 @@ def disk(root, tmp_path):
 WRITERS = {
     "result": ("-o {disk}/out.zarr", "out.zarr"),
     "checkpoint": ("-o {tmp}/out.zarr --checkpoint {disk}/state.zarr --n-init 400", "state.zarr"),
-    **{
-        kind: (f"-o {{tmp}}/out.zarr --labels {{disk}}/l.{kind}", f"l.{kind}")
-        for kind in ("npy", "csv", "parquet")
-    },
+    **{kind: (f"-o {{tmp}}/out.zarr --labels {{disk}}/l.{kind}", f"l.{kind}") for kind in ("npy", "csv", "parquet")},
 }
 
 

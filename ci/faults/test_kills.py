@@ -119,9 +119,7 @@ def test_ctrl_c(tmp_path, task):
         cluster.add_workers(1)
         with cluster.client(1) as client:
             fit = f"fit {store} -k 5 --init random -o {tmp_path}/out.zarr --max-iter 3 --checkpoint {state}"
-            job = cluster.start(
-                "dkmeans", *fit.split(), "--memory-limit=20MB", "--scheduler", cluster.address
-            )
+            job = cluster.start("dkmeans", *fit.split(), "--memory-limit=20MB", "--scheduler", cluster.address)
             cluster.set_trap(task, f"kill -INT {job.pid}")
             wait_until(lambda: not cluster.traps_left())
             began = time.monotonic()

@@ -72,9 +72,7 @@ def test_fifty_fits(tmp_path):
             for seed in range(50):
                 model = KMeans(**FIT | {"max_iter": 2}, init="random", n_init=2, random_state=seed)
                 model.fit(tmp_path / "rows.zarr").labels_.compute()
-                wait_until(
-                    lambda: not task_count(client) and not any(held_bytes(client).values()), seconds=10
-                )
+                wait_until(lambda: not task_count(client) and not any(held_bytes(client).values()), seconds=10)
                 megabytes.append([process.memory_info().rss / 1e6 for process in processes])
     tens = np.median(np.reshape(megabytes, (5, 10, -1)), axis=1)
     print(f"MB of the scheduler and each worker, by tens of fits:\n{tens.round()}")

@@ -49,9 +49,7 @@ def check_weight(weight: float, n_rows: int) -> None:
 
 def check_enough_rows(n_rows: int, k: int) -> None:
     if n_rows < k:
-        raise ValueError(
-            f"There are fewer rows than clusters: n_samples={n_rows} should be >= n_clusters={k}."
-        )
+        raise ValueError(f"There are fewer rows than clusters: n_samples={n_rows} should be >= n_clusters={k}.")
 
 
 def assign(block: Loaded, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:

@@ -25,11 +25,7 @@ class Corrected(Metric):
         self._error = Totals(whole.totals.sums - estimate.sums, whole.totals.tallies - estimate.tallies)
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
-        corrected = {
-            run: replace(each, totals=each.totals + self._error) for run, each in clusterings.items()
-        }
-        for (
-            each
-        ) in corrected.values():  # A cluster that has changed this much is beyond correction: it stays.
+        corrected = {run: replace(each, totals=each.totals + self._error) for run, each in clusterings.items()}
+        for each in corrected.values():  # A cluster that has changed this much is beyond correction: it stays.
             each.totals.weights[each.totals.weights < self._least] = 0
         return self._metric.update(rows, corrected)

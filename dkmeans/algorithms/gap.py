@@ -62,9 +62,7 @@ def _fit_noise(draws: list[np.ndarray], task: tuple[int, int]) -> np.ndarray:
         sample = whole_sample(noise)
         with sample.rows(k, threaded=False) as rows:
             centers = Search(sample, rows, metric, np.random.default_rng(seed)).run(k, _SEARCH_PASSES)
-        left = exact.powers(
-            sample.points, metric.norm, centers, nearest(sample.points, metric.prepare(centers))
-        )
+        left = exact.powers(sample.points, metric.norm, centers, nearest(sample.points, metric.prepare(centers)))
         whole = squared_lengths(noise - noise.mean(axis=0))
         if left.sum() <= LEAST_SHARE * whole.sum():  # A center for every row leaves nothing to compare with.
             return np.array([-np.inf, 0])

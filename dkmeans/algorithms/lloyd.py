@@ -85,9 +85,7 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
     best = None
     if not rules.metric.descends:
         best = run.best if run.best and run.best.cost < clustering.cost * (1 - _ROUNDING) else clustering
-    if (
-        run.closing and best and best is not clustering
-    ):  # Go back, and measure the best under its final numbers.
+    if run.closing and best and best is not clustering:  # Go back, and measure the best under its final numbers.
         return replace(run, centers=_numbered(best.centers, best, rules), history=history, best=None)
     variance = run.variance
     if variance is None:

@@ -45,16 +45,12 @@ def _first_brackets(clustering: Clustering, norm: Norm, cells: int) -> Brackets:
     totals, centers = clustering.totals, clustering.centers
     deviation = np.sqrt(totals.squares / np.maximum(totals.weights, 1e-300) / centers.shape[1])[:, None]
     means = clustering.means
-    return Brackets(
-        Centers(centers, norm), means - deviation, means + deviation, max(8, cells // centers.size)
-    )
+    return Brackets(Centers(centers, norm), means - deviation, means + deviation, max(8, cells // centers.size))
 
 
 def _count(block: Loaded, searching: dict[Hashable, Brackets]) -> dict[Hashable, Histograms]:
     return {
-        run: histograms(
-            block.points, block.labels(brackets.centers), brackets.low, brackets.high, brackets.bins
-        )
+        run: histograms(block.points, block.labels(brackets.centers), brackets.low, brackets.high, brackets.bins)
         for run, brackets in searching.items()
     }
 

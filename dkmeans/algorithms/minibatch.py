@@ -97,15 +97,11 @@ def _wastes_centers(clustering: Clustering) -> bool:
     return clustering.cost > 0 and not clustering.totals.weights.all()
 
 
-def _epoch(
-    sample: Sample, means: RunningMeans, batch_size: int, metric: Metric
-) -> tuple[RunningMeans, float]:
+def _epoch(sample: Sample, means: RunningMeans, batch_size: int, metric: Metric) -> tuple[RunningMeans, float]:
     total, k = 0.0, len(means.centers)
     for low in range(0, len(sample), batch_size):
         some = slice(low, low + batch_size)
-        with rows_of_sample(
-            sample.values[some], sample.weights[some], sample.view, k, threaded=True
-        ) as batch:
+        with rows_of_sample(sample.values[some], sample.weights[some], sample.view, k, threaded=True) as batch:
             means, cost = step(batch, means, metric)
         total += cost
     return means, total

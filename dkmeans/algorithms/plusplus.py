@@ -22,9 +22,7 @@ class PlusPlus:
     metric: Metric
     rng: np.random.Generator
     trials: int  # candidates for each center
-    farthest: bool = (
-        False  # whether to try the farthest row too, which a rare cluster's cost may not get drawn
-    )
+    farthest: bool = False  # whether to try the farthest row too, which a rare cluster's cost may not get drawn
 
     def start(self, k: int) -> np.ndarray:
         points = self.sample.points
@@ -47,9 +45,7 @@ class PlusPlus:
             unearned = (points.weights[drawn] - self.sample.draws["weight"][drawn]) * powers[drawn]
             for low in range(0, len(drawn), self.trials):
                 some = slice(low, low + self.trials)
-                chosen.append(
-                    drawn[low + adopt_best(measured[some], squared, unearned[some], points.weights, powers)]
-                )
+                chosen.append(drawn[low + adopt_best(measured[some], squared, unearned[some], points.weights, powers)])
         return np.concatenate([centers, exact.take(points, np.array(chosen, int))])
 
     def _draw(self, odds: np.ndarray, count: int) -> np.ndarray:

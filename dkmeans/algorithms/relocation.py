@@ -58,11 +58,5 @@ def _farthest(block: Loaded, shared: tuple[Centers, int]) -> Farthest:
     if len(rows) > count:
         rows = rows[powers[rows] >= np.partition(powers[rows], -count)[-count]]
     rows = rows[np.argsort(-powers[rows], kind="stable")[:count]]
-    fields = (
-        powers[rows],
-        block.block.positions()[rows],
-        labels[rows],
-        weights[rows],
-        take(block.points, rows),
-    )
+    fields = (powers[rows], block.block.positions()[rows], labels[rows], weights[rows], take(block.points, rows))
     return Farthest(count, [FarRow(*row) for row in zip(*fields, strict=True)])

@@ -58,9 +58,7 @@ def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
     return list(found.values())
 
 
-def start_tasks(
-    rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator
-) -> list[starts.Start]:
+def start_tasks(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[starts.Start]:
     return [starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks]
 
 
@@ -80,9 +78,7 @@ def plain_sample(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Sam
     return sample
 
 
-def weighted_candidates(
-    rows: Rows, k: int, metric: Metric, rng: np.random.Generator, least: int = 0
-) -> Sample:
+def weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Generator, least: int = 0) -> Sample:
     """A sample that misses no rare cluster: an eighth of the rows or `least`, as far as its limit allows."""
     sample = plain_sample(rows, search_size(rows, k), k, rng)
     if sample.complete:

@@ -60,9 +60,7 @@ def cluster(
     surveys = rows.map_reduce(_survey, candidates)
     with threadpool_limits(1):  # BLAS threads would go on spinning while the kernels need the cores.
         found = [cuts.cut(_graph(each, surveys[n]), k) for n, each in enumerate(candidates)]
-    labellings = [
-        cut.labels[nearest(sample.points, each)] for cut, each in zip(found, candidates, strict=True)
-    ]
+    labellings = [cut.labels[nearest(sample.points, each)] for cut, each in zip(found, candidates, strict=True)]
     best = cuts.most_backed(labellings, [cut.clarity for cut in found], k)
     result = metric.clustering(runs[best].centers, surveys[best].totals)
     return replace(runs[best], latest=result), _largest_first(found[best].labels, result, k)

@@ -75,13 +75,9 @@ def split(
     return [_split(PlusPlus(sample, metric, rng, _TRIALS), centers, k) for centers, k in wanted]
 
 
-def _prepare(
-    rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator
-) -> tuple[Sample, list[Start]]:
+def _prepare(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> tuple[Sample, list[Start]]:
     sample = seeding.weighted_candidates(rows, max(ks), metric, rng, least=_JUDGING_ROWS)
-    return sample, [
-        replace(task, least_gain=_LEAST_GAIN) for task in seeding.start_tasks(rows, ks, metric, rng)
-    ]
+    return sample, [replace(task, least_gain=_LEAST_GAIN) for task in seeding.start_tasks(rows, ks, metric, rng)]
 
 
 def _split(plusplus: PlusPlus, centers: np.ndarray, k: int) -> np.ndarray:

@@ -23,9 +23,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Read the arguments. `command` names the module of this package that runs them."""
-    parser = _Parser(
-        prog="dkmeans", description="Exact k-means for data that outgrows memory or one machine."
-    )
+    parser = _Parser(prog="dkmeans", description="Exact k-means for data that outgrows memory or one machine.")
     parser.add_argument("--version", action="version", version=f"dkmeans {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, add_arguments in [

@@ -24,9 +24,7 @@ def run(args: Namespace) -> Summary:
     # A score that is not defined, as at k=1, is null.
     curves = {name: [_finite(value) for value in getattr(sweep, name).tolist()] for name in _CURVES}
     findings = strict_json.encode({name: getattr(sweep, name) for name in _FINDINGS})
-    return describe_input(data, sweep.model(sweep.k[0]).n_missing_) | Summary(
-        curves | findings, {}, str(sweep)
-    )
+    return describe_input(data, sweep.model(sweep.k[0]).n_missing_) | Summary(curves | findings, {}, str(sweep))
 
 
 def _finite(value: float) -> float | None:

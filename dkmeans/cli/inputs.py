@@ -67,9 +67,7 @@ def describe_input(data: Data, n_missing: int) -> Summary:
     """What was used and what was left out."""
     n_rows = int(np.prod(data.shape)) - n_missing
     lines = {"rows": f"{n_rows:,}" + (f" ({n_missing:,} more left out as missing)" if n_missing else "")}
-    lines["features"] = str(data.n_features) + (
-        f": {listing(data.feature_names)}" if data.feature_names else ""
-    )
+    lines["features"] = str(data.n_features) + (f": {listing(data.feature_names)}" if data.feature_names else "")
     if data.skipped:
         lines["skipped"] = listing(data.skipped)
     return Summary({"n_rows": n_rows, "n_missing": n_missing, "skipped": list(data.skipped)}, lines)

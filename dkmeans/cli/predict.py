@@ -20,6 +20,4 @@ def run(args: Namespace) -> Summary:
         labels = model.predict(data)
         with labelling(data) as progress:
             write_labels(labels, target, data.columns(args.keep) if args.keep else None, progress.watch)
-    return describe_input(data, progress.n_missing) | Summary(
-        {"output": str(target)}, {"output": str(target)}
-    )
+    return describe_input(data, progress.n_missing) | Summary({"output": str(target)}, {"output": str(target)})

@@ -63,9 +63,7 @@ class Cube(Catalog):
         choices = ", ".join(
             f"{dims[axis] if dims else axis!r} (length {self.source.length(axis)})" for axis in range(ndim)
         )
-        problem = (
-            f"The array has {ndim} dimensions" if features is None else f"features={features!r} names no axis"
-        )
+        problem = f"The array has {ndim} dimensions" if features is None else f"features={features!r} names no axis"
         raise ValueError(f"{problem}. Say with features= which axis holds the features: {choices}.")
 
     def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
@@ -83,9 +81,7 @@ class Cube(Catalog):
 
     def companion(self) -> Source:
         if any(encoding.packed for encoding in self.encodings):
-            raise ValueError(
-                "Weights and labels cannot be packed with a scale and offset. Decode them first."
-            )
+            raise ValueError("Weights and labels cannot be packed with a scale and offset. Decode them first.")
         return self.source
 
 
@@ -111,8 +107,7 @@ class Group(Catalog):
             kernel_dtype(cube.source.dtype)
             if (cube.dims, cube.source.shape) != (first.dims, first.source.shape) or not cube.source.ndim:
                 raise ValueError(
-                    f"Features must lie on one grid, but {names[0]!r} is {_grid(first)} and {name!r} is "
-                    f"{_grid(cube)}."
+                    f"Features must lie on one grid, but {names[0]!r} is {_grid(first)} and {name!r} is {_grid(cube)}."
                 )
         encodings = [cube.encodings[0] if cube.encodings else Encoding(cube.source.dtype) for cube in cubes]
         dims = first.dims and ("", *first.dims)

@@ -48,9 +48,7 @@ class Data:
         self.feature_names, self.skipped = layout.names, layout.skipped
         self.lazy, self.counting_passes, self.map_ndim = source.lazy, source.counting_passes, source.ndim - 1
         if self.n_features == 0:
-            raise ValueError(
-                f"Found array with 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
-            )
+            raise ValueError(f"Found array with 0 feature(s) (shape={source.shape}) while a minimum of 1 is required.")
         if self.n_features > MAX_FEATURES:
             raise ValueError(
                 f"The data has {self.n_features:,} features, and the limit is {MAX_FEATURES:,}. If the array "
@@ -65,9 +63,7 @@ class Data:
 
     def __repr__(self) -> str:
         where = f"{self.location!r}, " if self.location else ""
-        return (
-            f"Data({where}shape={self._shape or 'unknown'}, n_features={self.n_features}, dtype={self.dtype})"
-        )
+        return f"Data({where}shape={self._shape or 'unknown'}, n_features={self.n_features}, dtype={self.dtype})"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,9 +75,7 @@ class Data:
     def _measure(self) -> tuple[int, ...]:
         shape, axis = self._layout.source.shape, self._layout.axis
         if 0 in shape:
-            raise ValueError(
-                f"The data is empty: found 0 sample(s) (shape={shape}) while a minimum of 1 is required."
-            )
+            raise ValueError(f"The data is empty: found 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
         return shape[:axis] + shape[axis + 1 :]
 
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
@@ -204,13 +198,9 @@ def _plain_features(features: Any) -> Features:
     if features is None:
         return None
     single = isinstance(features, str) or not np.iterable(features)
-    items = [
-        item.item() if isinstance(item, np.generic) else item for item in ([features] if single else features)
-    ]
+    items = [item.item() if isinstance(item, np.generic) else item for item in ([features] if single else features)]
     if not items or any(type(item) not in (int, str) for item in items) or len(set(items)) < len(items):
-        raise ValueError(
-            f"features must be an axis number, a name, or a list of distinct names; got {features!r}."
-        )
+        raise ValueError(f"features must be an axis number, a name, or a list of distinct names; got {features!r}.")
     return items[0] if single else items
 
 

@@ -60,9 +60,7 @@ def _database(location: Location) -> Iterator[tuple[Any, str]]:
             yield connection, glob.escape(path) if location.local else system.unstrip_protocol(path)
         except duckdb.Error as error:
             # DuckDB goes on to suggest options of its own, which the user cannot pass.
-            cause = re.split(
-                r"\n\s*(?:Possible |The search space|This type was|Column \S+ is being)", str(error)
-            )[0]
+            cause = re.split(r"\n\s*(?:Possible |The search space|This type was|Column \S+ is being)", str(error))[0]
             cause = " ".join(cause.replace(location.url, str(location)).split())
             raise ValueError(f"Cannot read {location}: {cause} ({_FORM})") from None
 
@@ -179,9 +177,7 @@ class Copy:
 
     def open(self) -> Source:
         table = Parquet(Location(self.path, {}))
-        return table.source(
-            [Column(name, np.dtype(float)) for name in table.names[: len(self.reading.kinds)]]
-        )
+        return table.source([Column(name, np.dtype(float)) for name in table.names[: len(self.reading.kinds)]])
 
 
 class DelimitedSource(Source):

@@ -64,9 +64,7 @@ class Frame(Table):
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
         table = require("pyarrow", "tables").Table
         parts = self.parts(self.pick(names))
-        return (
-            batch for part in parts for batch in table.from_pandas(part, preserve_index=False).to_batches()
-        )
+        return (batch for part in parts for batch in table.from_pandas(part, preserve_index=False).to_batches())
 
 
 class FrameSource(Source):
@@ -106,9 +104,7 @@ def _rows(frame: Any, columns: Sequence[Column]) -> np.ndarray:
     dtypes = set(frame.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return frame.to_numpy(kernel_dtype(np.result_type(*dtypes)))
-    return side_by_side(
-        [_values(series, each) for (_, series), each in zip(frame.items(), columns, strict=True)]
-    )
+    return side_by_side([_values(series, each) for (_, series), each in zip(frame.items(), columns, strict=True)])
 
 
 def _values(series: Any, column: Column) -> tuple[np.ndarray, np.ndarray | None]:

@@ -63,13 +63,9 @@ def _files(location: Location) -> tuple[list[File], Any]:
     if not tails:
         raise ValueError(f"The folder {location} is no Zarr store and holds no Parquet file.")
     tails.sort(key=lambda tail: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tail))
-    keys = pa.schema(
-        {key: pa.string() for tail in tails for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", tail)}
-    )
+    keys = pa.schema({key: pa.string() for tail in tails for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", tail)})
     folders = ds.HivePartitioning(keys)
-    return [
-        File(Location(location.url + tail, location.options), folders.parse(tail)) for tail in tails
-    ], keys
+    return [File(Location(location.url + tail, location.options), folders.parse(tail)) for tail in tails], keys
 
 
 class Parquet(Table):

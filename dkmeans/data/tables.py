@@ -72,9 +72,7 @@ class Table(Catalog):
         columns = []
         for position in find(wanted, self.names, "column"):
             if not (column := self.column(position)):
-                raise ValueError(
-                    f"Column {self.names[position]!r} is not numeric, so it cannot be a feature."
-                )
+                raise ValueError(f"Column {self.names[position]!r} is not numeric, so it cannot be a feature.")
             columns.append(column)
         return columns
 

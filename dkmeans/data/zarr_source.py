@@ -165,9 +165,7 @@ def _read(source: ZarrSource, box: Box) -> np.ndarray:
     edges = [range(0, length + chunk, chunk) for length, chunk in zip(source.shape, chunks, strict=True)]
     places = {index: (inside, target) for index, inside, target in overlaps(edges, box)}
     requests: dict[Any, Request]
-    requests = (
-        _in_shards(source, places) if source.index_chain else {i: (source.key(i), None) for i in places}
-    )
+    requests = _in_shards(source, places) if source.index_chain else {i: (source.key(i), None) for i in places}
     values = np.empty(extent(box), chain.dtype, chain.order)
     spare = np.empty(chunks, chain.dtype, chain.order)
     for (index, (key, _)), stored in zip(requests.items(), source.fetch(requests.values()), strict=True):

@@ -72,16 +72,12 @@ def connect(address: str) -> Client:
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
-        raise ConnectionError(
-            f"Cannot connect to a Dask scheduler at {address}: {error.__cause__ or error}"
-        ) from error
+        raise ConnectionError(f"Cannot connect to a Dask scheduler at {address}: {error.__cause__ or error}") from error
     deadline = time.monotonic() + FIRST_WORKER_SECONDS
     while not client.nthreads():
         if time.monotonic() > deadline:
             client.close()
-            raise ConnectionError(
-                f"The scheduler at {address} has no workers; start some with: dask worker {address}"
-            )
+            raise ConnectionError(f"The scheduler at {address} has no workers; start some with: dask worker {address}")
         time.sleep(0.1)
     return client
 
@@ -101,6 +97,4 @@ def check_workers(client: Client, workers: list[str] | None = None) -> None:
     for address, version in client.run(installed_version, workers=workers, on_error="ignore").items():
         if version != __version__:
             found = "no dkmeans" if version is None else f"dkmeans {version}"
-            raise RuntimeError(
-                f"The worker at {address} has {found}; install dkmeans {__version__} on every worker."
-            )
+            raise RuntimeError(f"The worker at {address} has {found}; install dkmeans {__version__} on every worker.")

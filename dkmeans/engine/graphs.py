@@ -107,9 +107,7 @@ class GraphRows(Rows):
             self._kept = [None] * len(loads)
             for turn, worker in enumerate(workers[: len(loads)]):
                 hand = slice(turn, None, len(workers))
-                self._kept[hand] = scheduler.submit(
-                    loads[hand], {}, workers=[worker], allow_other_workers=True
-                )
+                self._kept[hand] = scheduler.submit(loads[hand], {}, workers=[worker], allow_other_workers=True)
         self._keepers = workers
 
     def _streamed(self, first: int = 0) -> list[Task]:
@@ -128,13 +126,8 @@ class GraphRows(Rows):
         graph, level = _fan_out(work.step.__name__, apply, work, kept + streamed)
         while len(level) > 1:
             graph |= _by_key(level)
-            name, groups = (
-                _fresh("add"),
-                (level[low : low + _FAN_IN] for low in range(0, len(level), _FAN_IN)),
-            )
-            level = [
-                Task((name, n), add_up, *(task.ref() for task in group)) for n, group in enumerate(groups)
-            ]
+            name, groups = (_fresh("add"), (level[low : low + _FAN_IN] for low in range(0, len(level), _FAN_IN)))
+            level = [Task((name, n), add_up, *(task.ref() for task in group)) for n, group in enumerate(groups)]
         return self._scheduler.run(level, self._partition.graph | graph if streamed else graph)[0]
 
     def map(self, step: Step, shared: Any, output: Output) -> Any:
@@ -176,9 +169,7 @@ def _yielding_thread() -> contextlib.AbstractContextManager[Any]:
     return worker_client()
 
 
-def _fan_out(
-    label: str, function: Any, shared: Any, items: Sequence[Any], *extra: Any
-) -> tuple[Graph, list[Task]]:
+def _fan_out(label: str, function: Any, shared: Any, items: Sequence[Any], *extra: Any) -> tuple[Graph, list[Task]]:
     """One node that holds `shared`, and a task for each item."""
     node, name = DataNode(_fresh("shared"), shared), _fresh(label)
     tasks = [Task((name, n), function, node.ref(), item, *extra) for n, item in enumerate(items)]

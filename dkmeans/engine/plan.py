@@ -59,9 +59,7 @@ def parse_limit(memory_limit: int | str) -> int:
             return limit
     except (ValueError, AttributeError, OverflowError):
         pass
-    raise ValueError(
-        f"memory_limit must be 'auto', a number of bytes or a size like '2GB'; got {memory_limit!r}."
-    )
+    raise ValueError(f"memory_limit must be 'auto', a number of bytes or a size like '2GB'; got {memory_limit!r}.")
 
 
 def local_threads() -> int:

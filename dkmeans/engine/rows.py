@@ -36,11 +36,7 @@ class Rows(abc.ABC):
     """All the rows of an input, wherever they are. Use it in a `with`: it holds blocks until that ends."""
 
     def __init__(self, size: int, n_features: int, itemsize: int, view: View) -> None:
-        self.size, self.n_features, self.itemsize = (
-            size,
-            n_features,
-            itemsize,
-        )  # `size` counts missing rows too
+        self.size, self.n_features, self.itemsize = (size, n_features, itemsize)  # `size` counts missing rows too
         self.view = view
         self.passes = 0
         self.on_pass: Callable[[], Any] = lambda: None
@@ -115,9 +111,7 @@ def _describe(loaded: Loaded, row: int) -> str:
     if np.isnan(values).any():
         return f"Input contains NaN at {place}. To leave such rows out, pass open_data(..., nodata=np.nan)."
     if np.isinf(values).any():
-        return (
-            f"Input contains infinity at {place}. If it marks missing rows, pass it to open_data as nodata=."
-        )
+        return f"Input contains infinity at {place}. If it marks missing rows, pass it to open_data as nodata=."
     return (
         f"Input contains a value too large to square at {place}: {np.abs(values).max():g}. "
         "If it marks missing rows, pass it to open_data as nodata=."

@@ -80,11 +80,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return -self._metric.measure(rows, {0: self._points()})[0].cost
 
     def save(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        overwrite: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
     ) -> None:
         """Store the model, without `labels_`, as a Zarr group that `load_model` reads.
 
@@ -154,22 +150,16 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _warn_of_missing(self, data: Data) -> None:
         if self.n_missing_ and data.nodata is None:
             reason = "are missing or all zero" if self._metric.directions else "hold missing values"
-            warnings.warn(
-                f"{self.n_missing_:,} rows {reason}; they are left out and labelled -1.", stacklevel=3
-            )
+            warnings.warn(f"{self.n_missing_:,} rows {reason}; they are left out and labelled -1.", stacklevel=3)
 
     def _warn_of_repeats(self) -> None:
         if (found := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
-            message = (
-                f"Found {found} distinct clusters, fewer than n_clusters={self.n_clusters}: rows repeat."
-            )
+            message = f"Found {found} distinct clusters, fewer than n_clusters={self.n_clusters}: rows repeat."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _reopen(self, X: Any) -> Data:
         check_is_fitted(self)
-        data = reopen(
-            X, self.features_, self.nodata_, getattr(self, "feature_names_in_", None), self.map_ndim_
-        )
+        data = reopen(X, self.features_, self.nodata_, getattr(self, "feature_names_in_", None), self.map_ndim_)
         if data.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {data.n_features} features, but {type(self).__name__} is expecting "

@@ -33,10 +33,7 @@ _COUNT = "a whole number of at least 1"
 _COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or _is_count(value)
 _RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "n_clusters": (_COUNT, _is_count),
-    "metric": (
-        f"one of {', '.join(map(repr, METRICS))}",
-        lambda value: isinstance(value, str) and value in METRICS,
-    ),
+    "metric": (f"one of {', '.join(map(repr, METRICS))}", lambda value: isinstance(value, str) and value in METRICS),
     "init": (
         f"{', '.join(map(repr, INITS))} or an array of centers",
         lambda value: value in INITS if isinstance(value, str) else np.ndim(value) > 0,
@@ -45,10 +42,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "batch_size": _COUNT_OR_AUTO,
     "n_landmarks": _COUNT_OR_AUTO,
     "max_iter": (_COUNT, _is_count),
-    "tol": (
-        "a number of at least 0",
-        lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf,
-    ),
+    "tol": ("a number of at least 0", lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf),
     "standardize": ("True or False", _is_flag),
     "memory_limit": ("", lambda value: _is_auto(value) or parse_limit(value) >= 0),
     "checkpoint": ("a path", lambda value: value is None or isinstance(value, str | os.PathLike)),

@@ -99,9 +99,7 @@ def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] 
 def _estimator_classes() -> dict[str, type]:
     # Looked up late, because the estimators import this module.
     exported = vars(import_module("dkmeans.estimators")).items()
-    return {
-        name: item for name, item in exported if isinstance(item, type) and issubclass(item, BaseEstimator)
-    }
+    return {name: item for name, item in exported if isinstance(item, type) and issubclass(item, BaseEstimator)}
 
 
 def _public_name(model: BaseEstimator) -> str:

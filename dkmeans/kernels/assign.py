@@ -80,9 +80,7 @@ def _label(
         screen = centers.screen(points, coarse=coarse)
         patience = _BYTES_MAX_VERIFIED * len(centers) if isinstance(screen, Bytes) else math.inf
         tile = tiles.new_tile(screen)
-        row = _assign(
-            points, centers.values, centers.norm, screen, tile, bounds, ledger, excluding, row, patience
-        )
+        row = _assign(points, centers.values, centers.norm, screen, tile, bounds, ledger, excluding, row, patience)
         if row < 0:
             raise exact.NotFiniteError(~row)
         coarse &= row == points.size
@@ -116,9 +114,7 @@ def _assign(
                     tiles.rule_out(tile, excluding[survivors[first + lane]], lane)
             doubtful = tiles.pick(screen, norm, tile)
             if doubtful:
-                doubt += _verify(
-                    points, survivors[first : first + lanes], centers, norm, excluding, tile, doubtful
-                )
+                doubt += _verify(points, survivors[first : first + lanes], centers, norm, excluding, tile, doubtful)
                 for lane in range(lanes):
                     if nearest[lane] < 0:
                         return ~np.int64(survivors[first + lane])

@@ -17,9 +17,7 @@ from dkmeans.kernels.tile import Tile
 from dkmeans.kernels.vector import I64, Array, Vec, call, emitted
 
 # For each byte, the places of its set bits, in front.
-_SET_BITS = np.argsort(
-    ~np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), stable=True
-)
+_SET_BITS = np.argsort(~np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), stable=True)
 
 
 class Bounds(NamedTuple):

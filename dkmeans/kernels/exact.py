@@ -33,9 +33,7 @@ def power(points: Points, row: Vec, norm: Norm, centers: Array, label: Vec) -> V
     """The distance from a row to a center, before its root."""
     total = Variable(full(STEP, 0, F64))
     for features in feature_runs(centers.shape[1], STEP):
-        total.value = norm.add(
-            total.value, points.read([row], features).to(F64) - features.of(centers[label])
-        )
+        total.value = norm.add(total.value, points.read([row], features).to(F64) - features.of(centers[label]))
     return total.value.fold(norm.join)
 
 

@@ -22,9 +22,7 @@ class Histograms:
         return Histograms(self.weights + other.weights, lowest, highest)
 
 
-def histograms(
-    points: Points, labels: np.ndarray, low: np.ndarray, high: np.ndarray, bins: int
-) -> Histograms:
+def histograms(points: Points, labels: np.ndarray, low: np.ndarray, high: np.ndarray, bins: int) -> Histograms:
     """Bin every value evenly between the `low` and `high` of its cluster and feature."""
     cells = np.empty((*low.shape, bins, 3))
     cells[:] = 0, np.inf, -np.inf

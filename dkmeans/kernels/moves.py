@@ -29,21 +29,14 @@ def adopt_best(
 
 
 def transfer_rows(
-    points: Points,
-    labels: np.ndarray,
-    others: np.ndarray,
-    means: np.ndarray,
-    weights: np.ndarray,
-    sweeps: int,
+    points: Points, labels: np.ndarray, others: np.ndarray, means: np.ndarray, weights: np.ndarray, sweeps: int
 ) -> int:
     """Hartigan's move: send a row to its other cluster when that lowers the SSE, both means following.
 
     Lloyd's step overlooks this gain, as it holds the means still. All arrays are updated in place.
     Returns the number of moves.
     """
-    return _transfer_rows(
-        points, L2(), labels, others, means, weights, np.zeros(padded(means.shape[1])), sweeps
-    )
+    return _transfer_rows(points, L2(), labels, others, means, weights, np.zeros(padded(means.shape[1])), sweeps)
 
 
 @jit

@@ -36,9 +36,7 @@ def patterns(marks: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
     return np.array(table, np.uint64).reshape(-1, 4)
 
 
-def pack(
-    cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
+def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows of `cube` that are `present` and match none of the `missing` patterns, and which those are.
 
     `present` is updated in place; None, given or returned, stands for every row. Rows that need no

@@ -46,9 +46,7 @@ class Points(NamedTuple):
         def each(part: Array) -> Vec:
             return concatenate([features.of(part)] * len(rows))
 
-        x = _widen(
-            concatenate([features.of(_as_numbers(self.values)[row]) for row in rows]), self.values.dtype
-        )
+        x = _widen(concatenate([features.of(_as_numbers(self.values)[row]) for row in rows]), self.values.dtype)
         if self.shift is not None:
             x = (x.to(F64) - each(self.shift)) * each(self.scale)
         if self.factors is not None:
@@ -91,9 +89,7 @@ def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
 def _as_numbers(values: Array) -> Array:
     if not isinstance(values.dtype, types.Record):
         return values
-    return Array(
-        Vec(values.pointer).cast("bitcast", ir.IntType(16).as_pointer()).raw, values.shape, values.dtype
-    )
+    return Array(Vec(values.pointer).cast("bitcast", ir.IntType(16).as_pointer()).raw, values.shape, values.dtype)
 
 
 def _widen(stored: Vec, dtype: types.Type) -> Vec:

@@ -11,20 +11,7 @@ from typing import Any, NamedTuple
 
 from dkmeans.kernels.cpu import LANES, TILE
 from dkmeans.kernels.norms import L1, L2, Norm
-from dkmeans.kernels.vector import (
-    F32,
-    I32,
-    Array,
-    Variable,
-    Vec,
-    call,
-    concatenate,
-    fma,
-    full,
-    loop,
-    maximum,
-    sqrt,
-)
+from dkmeans.kernels.vector import F32, I32, Array, Variable, Vec, call, concatenate, fma, full, loop, maximum, sqrt
 
 # Above any error that underflow can cause, given centers within the unit cube.
 _TINY = 1e-30

@@ -50,10 +50,7 @@ def new_tile(screen: Screen) -> Tile:
     origin = screen.frame.origin
     kind = screen.frame.unit.dtype
     spare = 2 + GROUP  # lines for a short last run of features or group of centers, and for alignment
-    features, scores = (
-        np.empty((len(origin) + spare, TILE), kind),
-        np.empty((screen.frame.k + spare, TILE), kind),
-    )
+    features, scores = (np.empty((len(origin) + spare, TILE), kind), np.empty((screen.frame.k + spare, TILE), kind))
     extents, labels = np.empty((4, TILE), kind), np.empty(TILE, np.int32)
     return Tile(features, scores, extents, labels, np.empty(TILE, kind), np.empty(TILE, kind), np.empty(TILE))
 

@@ -90,9 +90,7 @@ class Contingency:
 
 def _pairs_within(sizes: np.ndarray) -> int:
     distinct, repeats = np.unique(sizes, return_counts=True)
-    return sum(
-        n * (n - 1) // 2 * times for n, times in zip(map(int, distinct), repeats.tolist(), strict=True)
-    )
+    return sum(n * (n - 1) // 2 * times for n, times in zip(map(int, distinct), repeats.tolist(), strict=True))
 
 
 def _contingency(labels_true: Any, labels_pred: Any) -> Contingency:

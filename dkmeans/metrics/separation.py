@@ -66,12 +66,7 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
 
 
 def silhouette_score(
-    X: Any,
-    labels: Any,
-    *,
-    metric: str = "euclidean",
-    sample_size: int | str | None = "auto",
-    random_state: Any = None,
+    X: Any, labels: Any, *, metric: str = "euclidean", sample_size: int | str | None = "auto", random_state: Any = None
 ) -> float:
     """How much nearer rows are to their own cluster than to the next, from -1 to 1; higher is better.
 
@@ -160,9 +155,7 @@ def _distance_sums(block: Loaded, clusters: _Clusters) -> np.ndarray:
     # The rows that are left out go to one more cluster, which is dropped.
     k, places = len(clusters.names), {name: place for place, name in enumerate(clusters.names.tolist())}
     labels = np.array([places.get(name, k) for name in names.tolist()], np.int32)[codes]
-    return dispersion.distance_sums(block.points, np.pad(clusters.moments.means, ((0, 1), (0, 0))), labels)[
-        :k
-    ]
+    return dispersion.distance_sums(block.points, np.pad(clusters.moments.means, ((0, 1), (0, 0))), labels)[:k]
 
 
 def _draw_kept(block: Loaded, request: Request) -> Drawn:

@@ -37,9 +37,7 @@ def label_map(labels: Any, ax: Any = None) -> Any:
         )
     labels = labels if hasattr(labels, "shape") else np.asarray(labels)
     row_step, column_step = (math.ceil(length / _MOST_CELLS) for length in labels.shape)
-    cells = np.ma.masked_invalid(
-        np.asanyarray(labels[::row_step, ::column_step])
-    )  # xarray may read -1 as NaN.
+    cells = np.ma.masked_invalid(np.asanyarray(labels[::row_step, ::column_step]))  # xarray may read -1 as NaN.
     cells = np.ma.masked_less(cells, 0)
     k = int(cells.filled(0).max()) + 1
 

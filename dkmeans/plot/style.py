@@ -16,9 +16,7 @@ _GOLDEN = 0.6180339887
 
 def new_axes(projection: str | None = None) -> Any:
     """Made through pyplot, so that a notebook displays them and `pyplot.show` finds them."""
-    return (
-        require("matplotlib.pyplot", "plot").figure(layout="constrained").add_subplot(projection=projection)
-    )
+    return require("matplotlib.pyplot", "plot").figure(layout="constrained").add_subplot(projection=projection)
 
 
 def palette(k: int) -> np.ndarray:

@@ -31,12 +31,7 @@ _REFUSED = {
 
 
 def elbow(
-    X: Any,
-    k: Iterable[int] = range(2, 11),
-    *,
-    method: str = "restart",
-    sample_weight: Any = None,
-    **kmeans_params: Any,
+    X: Any, k: Iterable[int] = range(2, 11), *, method: str = "restart", sample_weight: Any = None, **kmeans_params: Any
 ) -> Sweep:
     """Fit k-means for every k, on the same passes over the data, and recommend one.
 
@@ -125,9 +120,7 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
     Such a start costs no more than they do, so each round settles at least the first rise for good.
     """
     runs, settled = list(runs), 0
-    while rises := [
-        n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost
-    ]:
+    while rises := [n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost]:
         wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
         refits = _converge(model, rows, sweeping.split(rows, wanted, model._metric, rng))
         for n, run in zip(rises, refits, strict=True):
@@ -137,9 +130,7 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
 
 
 def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
-    rules = Rules(
-        model._metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol
-    )
+    rules = Rules(model._metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol)
     return last(lloyd(rows, [Run(centers) for centers in starts], rules))
 
 

@@ -53,14 +53,7 @@ def test_fit_then_predict(run):
 
 def test_options_reach_the_estimator(run):
     run("fit rows.zarr -k 2 -o r --init random --n-init 3 --max-iter 7 --tol 0 --standardize --seed 0")
-    expected = {
-        "init": "random",
-        "n_init": 3,
-        "max_iter": 7,
-        "tol": 0,
-        "standardize": True,
-        "random_state": 0,
-    }
+    expected = {"init": "random", "n_init": 3, "max_iter": 7, "tol": 0, "standardize": True, "random_state": 0}
     assert expected.items() <= load_model("r").get_params().items()
 
 

@@ -154,11 +154,7 @@ def test_a_remembered_axis_applies_only_to_its_kind_of_input(rows, cube, pixels)
         (np.ones((3, 2), complex), ValueError, "Complex data not supported"),
         ([["a", "b"]], ValueError, "text"),
         (np.ones((0, 3)), ValueError, "empty"),
-        (
-            np.ones((12, 0)),
-            ValueError,
-            r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1 is required",
-        ),
+        (np.ones((12, 0)), ValueError, r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1 is required"),
         (scipy.sparse.eye(3), TypeError, "Sparse"),
         (da.zeros((3, 10**6)), ValueError, "65,536.*features="),
         (da.zeros((10**9, 1), chunks=-1), ValueError, "4 GiB"),

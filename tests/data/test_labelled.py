@@ -89,9 +89,7 @@ def test_unsigned_bytes_of_classic_netcdf(rows, tmp_path):
 
 
 def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
-    scene.rio.to_raster(
-        path := tmp_path / "scene.TIF", driver="GTiff", tiled=True, blockxsize=16, blockysize=16
-    )
+    scene.rio.to_raster(path := tmp_path / "scene.TIF", driver="GTiff", tiled=True, blockxsize=16, blockysize=16)
     data = open_data(path)
     assert data.partition(256).regions[0].shape == (16, 16)
     assert_array_equal(rows(data, 256, get=client.get), pixels, strict=True)

@@ -17,9 +17,7 @@ from dkmeans.data import open_data, reopen
 @pytest.fixture
 def frame():
     numbers = np.arange(60)
-    frame = pd.DataFrame(
-        {"a": numbers / 4, "id": [f"r{n}" for n in numbers], "b": pd.array(numbers, "Int16")}
-    )
+    frame = pd.DataFrame({"a": numbers / 4, "id": [f"r{n}" for n in numbers], "b": pd.array(numbers, "Int16")})
     frame.loc[3, "a"] = frame.loc[50, "b"] = None
     return frame.set_axis(numbers * 7 % 61)
 

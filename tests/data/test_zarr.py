@@ -113,9 +113,7 @@ def test_a_group_needs_its_features_listed(rows, tmp_path):
     group.create_array("b", data=b, chunks=(3, 2))
     with pytest.raises(ValueError, match="'a', 'b'"):
         open_data(tmp_path)
-    assert_array_equal(
-        rows(open_data(tmp_path, features=["b", "a"]), 6), np.c_[b.ravel(), a.ravel()], strict=True
-    )
+    assert_array_equal(rows(open_data(tmp_path, features=["b", "a"]), 6), np.c_[b.ravel(), a.ravel()], strict=True)
 
 
 def test_workers_read_a_store_opened_by_a_relative_path(client, rows, tmp_path, monkeypatch, X):

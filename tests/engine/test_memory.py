@@ -31,9 +31,7 @@ def test_narrow_rows_are_never_widened(options):
 
 
 def test_a_store_far_past_the_limit_stays_within_it(tmp_path):
-    store = zarr.create_array(
-        tmp_path, shape=(4_000_000, 16), chunks=(20_000, 16), dtype="f4", compressors=None
-    )
+    store = zarr.create_array(tmp_path, shape=(4_000_000, 16), chunks=(20_000, 16), dtype="f4", compressors=None)
     store[:2] = [[1], [2]]
     model = KMeans(2, init=store[:2], max_iter=2, memory_limit="64MB")
     assert peak_bytes(lambda: model.fit(tmp_path)) < 64e6 < store.nbytes / 3

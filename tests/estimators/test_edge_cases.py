@@ -21,9 +21,7 @@ def fit(X, k=2, sample_weight=None, **options):
 
 
 def assert_two_pairs(model, scale=1, shift=0):
-    np.testing.assert_allclose(
-        model.cluster_centers_[:, 0], np.array([0.5, 10.5]) * scale + shift, rtol=1e-12
-    )
+    np.testing.assert_allclose(model.cluster_centers_[:, 0], np.array([0.5, 10.5]) * scale + shift, rtol=1e-12)
     assert model.inertia_ == pytest.approx(scale**2, rel=1e-9)
     assert np.asarray(model.labels_).tolist() == [0, 0, 1, 1]
 

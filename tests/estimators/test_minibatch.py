@@ -84,9 +84,7 @@ def test_a_row_that_the_sample_misses_still_gets_an_unused_center():
 def test_a_stream_keeps_each_center_at_the_mean_of_its_rows(metric):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
     points = unit(X) if metric == "cosine" else X
-    model = MiniBatchKMeans(4, metric=metric, random_state=0).partial_fit(
-        X[:500], sample_weight=weights[:500]
-    )
+    model = MiniBatchKMeans(4, metric=metric, random_state=0).partial_fit(X[:500], sample_weight=weights[:500])
     given = model.labels_
     for low, high in (500, 501), (501, 1200), (1200, 2000):
         given = np.append(given, costs(X[low:high], model.cluster_centers_, metric).argmin(axis=1))
@@ -134,8 +132,7 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
 
 
 @pytest.mark.parametrize(
-    ("parameters", "message"),
-    [({"metric": "manhattan"}, "use KMeans"), ({"batch_size": 0}, "batch_size must")],
+    ("parameters", "message"), [({"metric": "manhattan"}, "use KMeans"), ({"batch_size": 0}, "batch_size must")]
 )
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):

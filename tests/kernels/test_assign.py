@@ -38,9 +38,7 @@ def assert_nearest(labels, X, centers, metric="euclidean"):
 @settings(max_examples=250, deadline=None, derandomize=True, database=None)
 @given(
     hazard=st.sampled_from(list(HAZARDS)),
-    kind=st.sampled_from(
-        [("euclidean", "f4"), ("euclidean", "f8"), ("manhattan", "f4"), ("chebyshev", "f4")]
-    ),
+    kind=st.sampled_from([("euclidean", "f4"), ("euclidean", "f8"), ("manhattan", "f4"), ("chebyshev", "f4")]),
     n=st.sampled_from([5, 63, 300, 4500]),
     d=st.sampled_from([1, 2, 3, 4, 7, 16, 33, 70]),
     k=st.sampled_from([1, 2, 5, 17, 66]),

@@ -31,9 +31,7 @@ def check_label_target(target: Target, *, ndim: int = 1, keeps_columns: bool = F
     target.check()
 
 
-def write_labels(
-    labels: Any, target: Target, kept: Iterable[Any] | None = None, watch: Watch | None = None
-) -> None:
+def write_labels(labels: Any, target: Target, kept: Iterable[Any] | None = None, watch: Watch | None = None) -> None:
     """Write eager or lazy labels; in a table, beside the Arrow record batches `kept`.
 
     The current scheduler computes a piece at a time and this process writes it, so workers

@@ -121,10 +121,7 @@ def test_running_out_of_room_names_the_place_and_keeps_the_earlier_output(tmp_pa
 
 
 def test_messages_leave_out_the_credentials_of_a_url():
-    assert (
-        str(Target("ftp://me:secret@example.invalid/out.zarr?token=secret"))
-        == "ftp://example.invalid/out.zarr"
-    )
+    assert str(Target("ftp://me:secret@example.invalid/out.zarr?token=secret")) == "ftp://example.invalid/out.zarr"
 
 
 def rewrite_and_die(path, step, can_exchange):
@@ -132,9 +129,7 @@ def rewrite_and_die(path, step, can_exchange):
     changes = iter(range(step))
 
     def watch(event, arguments):
-        changing = event in ("os.rename", "os.remove", "os.rmdir") or (
-            event == "open" and arguments[1] == "w"
-        )
+        changing = event in ("os.rename", "os.remove", "os.rmdir") or (event == "open" and arguments[1] == "w")
         if changing and next(changes, None) is None:
             os.kill(os.getpid(), signal.SIGKILL)
 
