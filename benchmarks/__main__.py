@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--data", type=Path, help="folder of the public sets, for the suites on quality")
-    parser.add_argument("--only", default="", help="run only the cases whose name holds this text")
+    parser.add_argument("--only", default="", help="run only the cases whose name matches this pattern")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every row count")
     args = parser.parse_args()

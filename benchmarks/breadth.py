@@ -212,9 +212,9 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("KMeans.fit", "cluster", LARGE, 7, 2),
         Case("MiniBatchKMeans.fit", "NumPy", SMALL, 7, 2),
         Case("MiniBatchKMeans.fit", "Dask", MEDIUM, 50, 37),
-        Case("MiniBatchKMeans.fit", "Parquet", LARGE, 7, 37),
+        Case("MiniBatchKMeans.fit", "Parquet", MEDIUM, 7, 2),
         Case("SpectralKMeans.fit", "NumPy", SMALL, 7, 2),
-        Case("SpectralKMeans.fit", "Zarr", MEDIUM, 1, 2),
+        Case("SpectralKMeans.fit", "Zarr", 10_000, 7, 2),
     ],
     _partial_fit: [Case("partial_fit", "NumPy", SMALL, 7, 2), Case("partial_fit", "NumPy", MEDIUM, 50, 37)],
     _metric: [

@@ -1,5 +1,6 @@
 """Interleaved timing, independent scoring, and tables."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -28,7 +29,7 @@ class Setting:
         return max(int(count * self.scale), min(int(count), 6000))
 
     def wants(self, case: str) -> bool:
-        return self.only in case
+        return bool(re.search(self.only, case))
 
     @property
     def public(self) -> Path:
@@ -59,7 +60,7 @@ def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
         for name in racing:
             time.sleep(0.15)  # Lets the last contender's threads stop spinning.
             runs[name].append(timed(contenders[name]))
-            if runs[name][-1].seconds < 0.02:  # Too quick to time from cold.
+            if runs[name][-1].seconds < 0.05:  # Too quick to time from cold.
                 runs[name][-1] = sorted((timed(contenders[name]) for _ in range(9)), key=_seconds)[4]
         best = min((runs[name][0].seconds for name in peers), default=0)
         cutoff = min(best * OUT_OF_THE_RACE, TOO_SLOW_SECONDS)

@@ -23,7 +23,7 @@ _LEAST_PRESENT = 0.1
 # Sums of squares of larger values may overflow.
 _LARGEST = 1e150
 
-_DRAW = np.dtype([("key", "f8"), ("weight", "f8"), ("importance", "f8"), ("position", "i8")])
+_DRAW = np.dtype([("key", "f8"), ("weight", "f8"), ("importance", "f8")])
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,17 @@ class Drawn:
 
     def joined(self) -> "Drawn":
         """The same in one piece, by key, and no larger than asked for."""
-        values, draws = (np.concatenate(parts) for parts in zip(*self.pieces, strict=True))
-        kept, threshold = _lowest(draws["key"], self.size, self.threshold)
-        kept = kept[np.argsort(draws["key"][kept])]
-        piece = values.take(kept, axis=0), draws.take(kept)
-        return Drawn(self.size, threshold, [piece], self.n_rows, self.n_weighted)
+        keys = np.concatenate([draws["key"] for _, draws in self.pieces])
+        kept, threshold = _lowest(keys, self.size, self.threshold)
+        count = len(kept)
+        places = np.full(len(keys), count)
+        places[kept[keys[kept].argsort()]] = np.arange(count)
+        # Each piece goes straight to its places, which spares a third copy. One more takes the dropped rows.
+        values, draws = (np.empty((count + 1, *part.shape[1:]), part.dtype) for part in self.pieces[0])
+        for piece in self.pieces:
+            own, places = np.split(places, [len(piece[1])])
+            values[own], draws[own] = piece
+        return Drawn(self.size, threshold, [(values[:count], draws[:count])], self.n_rows, self.n_weighted)
 
     def sample(self, view: View) -> Sample:
         drawn = self.joined()
@@ -132,7 +138,7 @@ def draw_block(block: Loaded, request: Request) -> Drawn:
     draws = np.empty(len(rows), _DRAW if labels is None else [*_DRAW.descr, ("label", labels.dtype)])
     if labels is not None:
         draws["label"] = labels[rows]
-    columns: tuple[Any, ...] = keys, weights, importance, positions
+    columns: tuple[Any, ...] = keys, weights, importance
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]
     drawn = values.take(rows, axis=0)

@@ -27,7 +27,9 @@ _LEAST_ROWS_A_CENTER = 32
 _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _MOST_SEARCH_ROWS = 1024, 4096, 32768
 # With fewer rows a center, the sample's error changes as fast as the centers do, and cannot be corrected.
 _CORRECTION_ROWS_A_CENTER = 1024
-_MAX_PASSES = 7
+# A correction that goes on for longer has strayed from where the error was measured, and is made again.
+_TRUSTED_ITERATIONS = 20
+_MAX_PASSES = 8
 
 
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -54,7 +56,7 @@ def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
         measured = metric.measure(rows, {n: found[n] for n in creeping})
         runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in creeping])
         found |= {n: run.centers for n, run in zip(creeping, runs, strict=True)}
-        creeping = [n for n, run in zip(creeping, runs, strict=True) if not run.converged]
+        creeping = [n for n, run in zip(creeping, runs, strict=True) if run.iterations > _TRUSTED_ITERATIONS]
     return list(found.values())
 
 
@@ -85,8 +87,8 @@ def weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Gener
         return sample
     size = min(max(rows.size // 8, len(sample), least), sample_limit(rows, k))
     importance = Sensitivity.estimate(sample, k, metric, rng)
-    # The priorities add up to about one, so this threshold lets a few more than `size` through.
-    return draw(rows, Request(size, new_seed(rng), threshold=1.2 * size, importance=importance))[0]
+    # The priorities add up to about one, so this threshold lets about `size` through.
+    return draw(rows, Request(size, new_seed(rng), threshold=size, importance=importance))[0]
 
 
 @dataclass(frozen=True)

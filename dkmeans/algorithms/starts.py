@@ -13,7 +13,7 @@ from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.search import Search
 
 # The search may take as long as this many passes over all rows, or this many multiply-adds if that is more.
-_SEARCH_FULL_PASSES, _SEARCH_WORK = 20, 5e10
+_SEARCH_FULL_PASSES, _SEARCH_WORK = 20, 3e10
 _MAX_SEARCH_PASSES = 600
 # Lloyd on the sample is cheap, so it goes on to a tighter tolerance than the default of the full passes.
 _POLISH_ITERATIONS, _POLISH_TOL = 40, 2e-5
@@ -43,7 +43,7 @@ def search(sample: Sample, start: Start) -> np.ndarray:
     if is_thin(sample, k):
         return PlusPlus(sample, start.metric, rng, _THIN_TRIALS).start(k)
     head = sample.head(start.search_size)
-    passes = max(_SEARCH_FULL_PASSES * start.n_rows, _SEARCH_WORK / (k * (d + 8))) / len(head)
+    passes = max(_SEARCH_FULL_PASSES * start.n_rows, _SEARCH_WORK / ((k + 32) * (d + 8))) / len(head)
     with head.rows(k, threaded=start.threaded) as rows:
         centers = Search(head, rows, start.metric, rng).run(k, min(passes, _MAX_SEARCH_PASSES))
     return polish(sample, (start, centers))

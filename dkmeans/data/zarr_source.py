@@ -167,19 +167,19 @@ def _read(source: ZarrSource, box: Box) -> np.ndarray:
     requests: dict[Any, Request]
     requests = _in_shards(source, places) if source.index_chain else {i: (source.key(i), None) for i in places}
     values = np.empty(extent(box), chain.dtype, chain.order)
-    spare = np.empty(chunks, chain.dtype, chain.order)
     for (index, (key, _)), stored in zip(requests.items(), source.fetch(requests.values()), strict=True):
         if stored is None:
             continue
         inside, target = places.pop(index)
         part = values[target]
         direct = part.shape == chunks and part.flags[chain.order]
+        chunk = part if direct else np.empty(chunks, chain.dtype, chain.order)
         try:
-            chain.decode(stored, part if direct else spare)
+            chain.decode(stored, chunk)
         except Exception as error:  # Each codec has exception types of its own.
             raise source.damaged(f"chunk {key}", error) from error
         if not direct:
-            part[...] = spare[inside]
+            part[...] = chunk[inside]
     if places:
         source.check_visible()
     for _, target in places.values():

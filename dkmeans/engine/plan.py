@@ -21,6 +21,8 @@ _KEPT_BLOCK, _STREAMED_BLOCK, _SMALLEST_BLOCK = 192 << 20, 32 << 20, 4 << 20
 _SCRATCH_A_ROW = 32
 # A block being read also exists compressed, and perhaps in another layout.
 _COPIES_IN_FLIGHT = 2.5
+# The allocator holds on to some of what blocks in flight have freed.
+_USABLE_SHARE = 0.85
 # A limit below this keeps nothing in memory, but is not worth leaving threads idle for.
 _LEAST_IN_FLIGHT = 128 << 20
 # Below this many CPU cycles a block is not worth handing to another thread.
@@ -104,7 +106,7 @@ def allowances(sizes: Sequence[int], job: Job, machine: Machine, *, views: bool)
     Every pass visits every block, so no eviction policy beats keeping the same ones throughout.
     """
     in_flight = _in_flight(sizes, job) / (_COPIES_IN_FLIGHT if views else 1)
-    room = machine.memory - in_flight * min(machine.threads, len(sizes))
+    room = machine.memory * _USABLE_SHARE - in_flight * min(machine.threads, len(sizes))
     row_bytes = 0 if views else job.row_bytes
     each = max(sizes) * row_bytes + assignment_bytes(max(sizes), job.k, job.n_features)
     kept = min(len(sizes), max(0, int(room // each)) * machine.processes)

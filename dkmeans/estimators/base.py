@@ -145,7 +145,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.n_missing_ = rows.size - int(self.cluster_sizes_.sum())
 
     def _keep_labels(self, data: Data, rows: Rows) -> None:
-        self.labels_ = self.predict(data) if data.lazy else data.wrap(self._labels(rows))
+        # Lazy labels outlive the fit, and so get blocks of their own, without its weights.
+        with self._rows_once(data) if data.lazy else contextlib.nullcontext(rows) as labelled:
+            self.labels_ = data.wrap(self._labels(labelled))
 
     def _warn_of_missing(self, data: Data) -> None:
         if self.n_missing_ and data.nodata is None:

@@ -32,8 +32,9 @@ def padded(n_features: int) -> int:
 def power(points: Points, row: Vec, norm: Norm, centers: Array, label: Vec) -> Vec:
     """The distance from a row to a center, before its root."""
     total = Variable(full(STEP, 0, F64))
+    read = points.reader([row])
     for features in feature_runs(centers.shape[1], STEP):
-        total.value = norm.add(total.value, points.read([row], features).to(F64) - features.of(centers[label]))
+        total.value = norm.add(total.value, read(features).to(F64) - features.of(centers[label]))
     return total.value.fold(norm.join)
 
 
@@ -44,15 +45,17 @@ def root(norm: Norm, power: Vec) -> Vec:
 
 @emitted()
 def copy_row(points: Points, row: Vec, out: Array) -> None:
+    read = points.reader([row])
     for features in feature_runs(points.values.shape[1], STEP):
-        out.store(features.start, points.read([row], features).to(F64))
+        out.store(features.start, read(features).to(F64))
 
 
 def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, sums: Array) -> Vec:
     """Emit the addition of a weighted row to its cluster's sum, and give its squared distance from the center."""
     squares = Variable(full(STEP, 0, F64))
+    read = points.reader([row])
     for features in feature_runs(centers.shape[1], STEP):
-        x = points.read([row], features).to(F64)
+        x = read(features).to(F64)
         sums[label].store(features.start, fma(x, weight, sums[label].load(features.start, STEP)))
         difference = x - features.of(centers[label])
         squares.value = fma(difference, difference, squares.value)
@@ -110,8 +113,9 @@ def inverse_lengths(points: Points) -> np.ndarray:
 @emitted(types.float64)
 def _squares(points: Points, row: Vec, scale: Vec) -> Vec:
     total = Variable(full(STEP, 0, F64))
+    read = points.reader([row])
     for features in feature_runs(points.values.shape[1], STEP):
-        x = points.read([row], features).to(F64) * scale
+        x = read(features).to(F64) * scale
         total.value = fma(x, x, total.value)
     return total.value.fold(Vec.__add__)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,18 +40,21 @@ class Points(NamedTuple):
     def weighted(self, amounts: np.ndarray) -> np.ndarray:
         return amounts * self.weights if len(self.weights) else amounts
 
-    def read(self, rows: Sequence[Vec], features: Features) -> Vec:
-        """Emit the load of a few features of each of `rows`, end to end and without rounding."""
+    def reader(self, rows: Sequence[Vec]) -> Callable[[Features], Vec]:
+        """A function that emits the load of a few features of each of `rows`, end to end and unrounded."""
+        stored = [_as_numbers(self.values)[row] for row in rows]
+        factors = None if self.factors is None else concatenate([self.factors[row].splat(1) for row in rows])
 
-        def each(part: Array) -> Vec:
-            return concatenate([features.of(part)] * len(rows))
+        def read(features: Features) -> Vec:
+            x = _widen(concatenate([features.of(row) for row in stored]), self.values.dtype)
+            if self.shift is not None:
+                shift, scale = (concatenate([features.of(part)] * len(rows)) for part in (self.shift, self.scale))
+                x = (x.to(F64) - shift) * scale
+            if factors is not None:
+                x = x.to(F64) * factors[[lane // features.lanes for lane in range(x.lanes)]]
+            return x
 
-        x = _widen(concatenate([features.of(_as_numbers(self.values)[row]) for row in rows]), self.values.dtype)
-        if self.shift is not None:
-            x = (x.to(F64) - each(self.shift)) * each(self.scale)
-        if self.factors is not None:
-            x = x.to(F64) * concatenate([self.factors[row].splat(features.lanes) for row in rows])
-        return x
+        return read
 
 
 def as_points(values: np.ndarray, weights: np.ndarray | None = None) -> Points:

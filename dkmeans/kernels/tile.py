@@ -72,9 +72,10 @@ def _load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -
     frame = screen.frame
     with loop(TILE, LANES) as lane:
         strip = [rows[first + lane + offset] for offset in range(LANES)]
+        readers = [points.reader(strip[offset::4]) for offset in range(4)]
         for features in feature_runs(points.values.shape[1], 4):
             origin = concatenate([features.of(frame.origin)] * (LANES // 4))
-            four = [points.read(strip[offset::4], features).to(origin.kind) for offset in range(4)]
+            four = [read(features).to(origin.kind) for read in readers]
             four = [((x - origin) * frame.unit.to(origin.kind)).to(tile.features.kind) for x in four]
             for offset, feature in enumerate(_transpose(four)):
                 tile.features.store((features.start + offset) * TILE + lane, feature)
