@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 
 import numpy as np
 import sklearn.cluster
@@ -16,7 +17,7 @@ from dkmeans import KMeans, MiniBatchKMeans, open_data
 
 
 def features(setting: Setting) -> Iterator[Row]:
-    for part in _sweep, _metrics, _minibatch, _cube, _parquet:
+    for part in _sweep, _metrics, _minibatch, _cube, _parquet, _checkpoint:
         if setting.wants(part.__name__):
             for row in part(setting):
                 yield row | {"note": row.get("note", "")}
@@ -106,3 +107,12 @@ def _parquet(setting: Setting) -> Iterator[Row]:
         ),
         setting.repeats,
     )
+
+
+def _checkpoint(setting: Setting) -> Iterator[Row]:
+    rows = datasets.blobs(setting.rows(8e6), 16, 32)
+    path, fresh = datasets.to_zarr(setting.scratch / "long.zarr", rows), (setting.scratch / str(n) for n in count())
+    for case, options in ("default fit", {"random_state": 0}), ("100 iterations", {"init": rows[:32], "tol": 0}):
+        make = partial(KMeans, 32, max_iter=100, **options)
+        saving, plain = lambda make=make: make(checkpoint=next(fresh)).fit(path), partial(make().fit, path)
+        yield duel(f"{case} of 8M x 16 with a checkpoint", saving, "without", plain, setting.repeats)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import numpy as np
 from dask.system import CPU_COUNT
@@ -47,6 +48,10 @@ def _working(rows: np.ndarray, start: np.ndarray) -> list[str]:
     return names
 
 
+def _screen(rows: np.ndarray, start: np.ndarray) -> str:
+    return type(Centers(start, L2()).screen(as_points(rows), coarse=True)).__name__
+
+
 def lloyd(setting: Setting) -> Iterator[Row]:
     """Twenty iterations in every library; then to convergence in those that were near the fastest."""
     ratios: dict[str, list[float]] = {"20": [], "to convergence": []}
@@ -65,7 +70,11 @@ def lloyd(setting: Setting) -> Iterator[Row]:
                 for name, result in results.items()
             }
             times = {name: cells.get(name, "") for name in peers.LLOYD}
-            yield {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1]}
+            row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
+            if kind == "20" and _screen(rows, start) == "Bytes":
+                with mock.patch("dkmeans.kernels.centers.HAS_BYTE_DOT", False):
+                    row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
+            yield row
             names = [
                 name
                 for name in names
@@ -91,7 +100,7 @@ def peak(setting: Setting) -> Iterator[Row]:
         operations = 2 * rows.size * len(start) / seconds
         yield {
             "case": case,
-            "screen": type(Centers(start, L2()).screen(as_points(rows), coarse=True)).__name__,
+            "screen": _screen(rows, start),
             "Gop/s": round(operations / 1e9),
             "of the matrix product": f"{operations / flops:.0%}",
             "GB/s": rows.nbytes / seconds / 1e9,

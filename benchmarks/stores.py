@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import dask.array as da
 import numpy as np
+import psutil
 import sklearn.cluster
 import zarr
 from distributed import Client
@@ -102,10 +104,6 @@ def cluster(setting: Setting) -> Iterator[Row]:
 
 def tasks(setting: Setting) -> Iterator[Row]:
     """What an iteration costs the client and scheduler, which share this process, by its number of tasks."""
-    from unittest import mock
-
-    import psutil
-
     start, marks = datasets.blobs(K, 16, K), []
 
     def mark(_iteration: Any) -> None:
