@@ -52,6 +52,7 @@ def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     state = {run.key: run for run in runs}
     while going := {key: run.centers for key, run in state.items() if not run.done}:
         measured = rules.metric.measure(rows, going)
+        earlier = {key: state[key].latest for key in measured}
         state |= {key: _record(state[key], clustering, rules) for key, clustering in measured.items()}
         moving = {key: clustering for key, clustering in measured.items() if not state[key].closing}
         relocated = {key: relocate(rows, clustering, rules.metric) for key, clustering in moving.items()}
@@ -60,7 +61,8 @@ def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
             moves = relocated[key][1]
             for label, point in moves.items():
                 centers[label] = point
-            state[key] = _advance(state[key], centers, bool(moves), rules)
+            still = _stands_still(centers, measured[key], earlier[key])
+            state[key] = _advance(state[key], centers, rules, still=still, relocated=bool(moves))
         yield list(state.values())
 
 
@@ -95,20 +97,22 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
     return replace(run, history=history, latest=clustering, best=best, variance=variance, done=run.closing)
 
 
-def _advance(run: Run, centers: np.ndarray, relocated: bool, rules: Rules) -> Run:
+def _stands_still(centers: np.ndarray, now: Clustering, earlier: Clustering | None) -> bool:
+    """Whether no label changed. Blocks may have forgotten theirs, so sizes and centers must tell."""
+    if earlier and not np.array_equal(earlier.totals.sizes, now.totals.sizes):
+        return False
+    return bool((abs(centers - now.centers) <= _ROUNDING * abs(centers)).all())
+
+
+def _advance(run: Run, centers: np.ndarray, rules: Rules, *, still: bool, relocated: bool) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
-    step = centers - run.centers
-    shift = squared_lengths(step).sum()
-    slight = shift <= _ROUNDING**2 * squared_lengths(centers).sum()
-    still = slight and (abs(step) <= _ROUNDING * abs(centers)).all()
+    shifts, totals = squared_lengths(centers - run.centers), run.result.totals
+    close = shifts.sum() <= rules.tol * (run.variance or 0)
+    flat = rules.least_gain and (totals.weights * shifts).sum() < rules.least_gain * totals.squares.sum()
     cycling = not rules.metric.descends and any(
         math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1]
     )
-    totals = run.result.totals
-    flat = rules.least_gain and (
-        (totals.weights * squared_lengths(step)).sum() < rules.least_gain * totals.squares.sum()
-    )
-    converged = bool(still or cycling or flat or shift <= rules.tol * (run.variance or 0)) and not relocated
+    converged = bool(still or close or flat or cycling) and not relocated
     if not converged and run.iterations + 1 < rules.max_iter:
         return replace(run, centers=centers, iterations=run.iterations + 1)
     final = _numbered(run.centers if still else centers, run.result, rules)

@@ -37,7 +37,8 @@ class Search:
         """Good centers, from as many breaths as help or as fit in `max_passes` over the sample."""
         best = self._settle(self.plusplus.start(k))
         depth, failures = k * _FIRST_DEPTH, 0
-        while failures < min(k - 1, _MAX_FAILURES) and best.cost and self.rows.passes < max_passes:
+        patience = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
+        while failures < patience and best.cost and self.rows.passes < max_passes:
             grown = self._breathe_in(best, math.ceil(depth))
             # A search that is stuck takes out just what it put in; so every other time, one stays.
             trial = self._settle(self._breathe_out(grown, k, keep_newest=failures % 2 == 1))

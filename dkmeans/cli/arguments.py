@@ -51,7 +51,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--labels", metavar="FILE", help="also write the labels as .npy, .parquet or .csv")
     add("--plot", metavar="FILE", help="draw the clusters, and a map of the labels, as .png, .pdf or .svg")
     add = _add_clustering(command)
-    add("--init", help="'k-means||' (default), random, a .npy of centres or an earlier result")
+    add("--init", help="'k-means||' (default), random, a .npy of centers or an earlier result")
     add("--checkpoint", metavar="PATH", help="keep the state here; the same command resumes from it")
     add("--algorithm", choices=ALGORITHMS, default="lloyd", help="exact (default), quick, or for any shape")
     add("--batch-size", type=_count_or_auto, metavar="N", help="minibatch: the rows of one step")
@@ -84,7 +84,7 @@ def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--metric", help="euclidean (default), manhattan, chebyshev or cosine")
     add("--n-init", type=_count_or_auto, metavar="N", help="independent runs; the best is kept")
     add("--max-iter", type=_count, metavar="N", help="the most iterations of a run (default 300)")
-    add("--tol", type=float, help="stop at this centre shift (default 1e-4); 0: when no label changes")
+    add("--tol", type=float, help="stop at this center shift (default 1e-4); 0: when no label changes")
     add("--standardize", action="store_true", default=None, help="give every feature unit variance")
     add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
     return add

@@ -69,7 +69,7 @@ class Loaded:
     def assign(self, run: Hashable, centers: Centers) -> Totals:
         """Total the clusters of `centers`, from where `run` left off if that is remembered."""
         assignment = self._assignments.pop(run, None)  # Taken out, so that no two tasks share it.
-        if assignment is None:
+        if assignment is None or len(assignment.centers) != len(centers):
             shape = (self.points.size, *centers.values.shape)
             held = sum(kept.nbytes for kept in self._assignments.copy().values())
             if held + assignment_bytes(*shape) > self._allowance:
@@ -82,7 +82,7 @@ class Loaded:
     def labels(self, centers: Centers) -> np.ndarray:
         """Each row's nearest center. Not to be written to."""
         for assignment in self._assignments.copy().values():
-            if np.array_equal(assignment.centers, centers.values):  # type: ignore[arg-type]
+            if np.array_equal(assignment.centers, centers.values):
                 return assignment.labels
         return nearest(self.points, centers)
 

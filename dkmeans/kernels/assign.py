@@ -38,7 +38,7 @@ class Assignment:
     def __init__(self, n_rows: int, k: int, n_features: int) -> None:
         self.bounds = Bounds(np.zeros(n_rows, np.int32), np.zeros(n_rows, np.float32), np.float32(0))
         self.ledger = new_ledger(k, n_features)
-        self.centers: np.ndarray | None = None
+        self.centers = np.empty((0, n_features))  # none yet
         self.coarse = True
         self.nbytes = assignment_bytes(n_rows, k, n_features)
 
@@ -49,7 +49,7 @@ class Assignment:
     def advance(self, points: Points, centers: Centers) -> Totals:
         """Bring the labels up to date with `centers`, and total the clusters."""
         ledger = _NO_LEDGER
-        if self.centers is not None:
+        if len(self.centers):
             ledger = self.ledger
             self.bounds = drifted(self.bounds, recenter(self.centers, centers, ledger))
         self.coarse = _label(points, centers, self.bounds, ledger, _NO_LABELS, self.coarse)

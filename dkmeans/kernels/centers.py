@@ -10,7 +10,7 @@ from dkmeans.kernels.cpu import GROUP, HAS_BYTE_DOT
 from dkmeans.kernels.jit import jit_sums
 from dkmeans.kernels.norms import L2, Norm
 from dkmeans.kernels.points import Points
-from dkmeans.kernels.screens import Bytes, Differences, Frame, Products, Screen
+from dkmeans.kernels.screens import TINY, Bytes, Differences, Frame, Products, Screen
 
 # With fewer features or centers than these, rounding the rows to bytes costs more than it saves.
 _BYTES_MIN_FEATURES = 32
@@ -36,7 +36,13 @@ class Centers:
         if not isinstance(self.norm, L2):
             return self._once(_differences, points.precision)
         suits_bytes = HAS_BYTE_DOT and d >= _BYTES_MIN_FEATURES and k >= _BYTES_MIN_CENTERS
-        return self._once(_bytes if coarse and suits_bytes else _products, points.precision)
+        screen = self._once(_bytes if coarse and suits_bytes else _products, points.unscaled_precision)
+        if points.unscaled_precision == points.precision:
+            return screen
+        # Scaled to length one in float32, a row is off by up to 2^-23, however near the origin it lies.
+        # That moves its power by less than 2^-23 of the power, for which `error` has room, plus this floor.
+        floor = np.float32(min(2.0**-22 * float(screen.frame.unit) ** 2, 1e37))
+        return screen._replace(frame=screen.frame._replace(floor=floor))
 
     def ruler(self, points: Points) -> Screen:
         """A screen whose scores are the powers themselves, as precise as the points."""
@@ -54,7 +60,8 @@ def _framed(centers: Centers, precision: Any) -> tuple[Frame, np.ndarray, np.nda
     origin, panel = np.empty(d, precision), np.zeros((k + -k % GROUP, d), np.float32)
     squares = np.zeros(len(panel), np.float32)
     unit = _frame(centers.values, origin, panel, squares)
-    return Frame(origin, np.float32(unit), k, np.float32((2 * d + 32) * 2.0**-24)), panel, squares
+    error = np.float32((2 * d + 32) * 2.0**-24)
+    return Frame(origin, np.float32(unit), k, error, np.float32(TINY)), panel, squares
 
 
 def _products(centers: Centers, precision: Any) -> Screen:
@@ -79,13 +86,13 @@ def _differences(centers: Centers, precision: Any) -> Screen:
 
 
 def _ruler(centers: Centers, precision: Any) -> Screen:
-    origin, unit, k, _ = _framed(centers, precision)[0]
+    origin, unit, k, *_ = _framed(centers, precision)[0]
     unit = precision(unit if precision == np.float32 else 1)
     # Only an origin that is far from zero, for the centers' spread, is subtracted without rounding.
     origin[~(np.abs(origin) * unit > 4) | (precision == np.float64)] = 0
     panel = np.zeros((k + -k % GROUP, len(origin)), precision)
     panel[:k] = (centers.values - origin) * unit
-    return Differences(Frame(origin, unit, k, precision(0)), panel, centers.norm)
+    return Differences(Frame(origin, unit, k, precision(0), precision(0)), panel, centers.norm)
 
 
 @jit_sums

@@ -34,7 +34,7 @@ def power(points: Points, row: Vec, norm: Norm, centers: Array, label: Vec) -> V
     total = Variable(full(STEP, 0, F64))
     read = points.reader([row])
     for features in feature_runs(centers.shape[1], STEP):
-        total.value = norm.add(total.value, read(features).to(F64) - features.of(centers[label]))
+        total.value = norm.add(total.value, read(features) - features.of(centers[label]))
     return total.value.fold(norm.join)
 
 
@@ -47,7 +47,7 @@ def root(norm: Norm, power: Vec) -> Vec:
 def copy_row(points: Points, row: Vec, out: Array) -> None:
     read = points.reader([row])
     for features in feature_runs(points.values.shape[1], STEP):
-        out.store(features.start, read(features).to(F64))
+        out.store(features.start, read(features))
 
 
 def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, sums: Array) -> Vec:
@@ -55,7 +55,7 @@ def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, s
     squares = Variable(full(STEP, 0, F64))
     read = points.reader([row])
     for features in feature_runs(centers.shape[1], STEP):
-        x = read(features).to(F64)
+        x = read(features)
         sums[label].store(features.start, fma(x, weight, sums[label].load(features.start, STEP)))
         difference = x - features.of(centers[label])
         squares.value = fma(difference, difference, squares.value)
@@ -115,7 +115,7 @@ def _squares(points: Points, row: Vec, scale: Vec) -> Vec:
     total = Variable(full(STEP, 0, F64))
     read = points.reader([row])
     for features in feature_runs(points.values.shape[1], STEP):
-        x = read(features).to(F64) * scale
+        x = read(features) * scale
         total.value = fma(x, x, total.value)
     return total.value.fold(Vec.__add__)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -34,25 +35,31 @@ class Points(NamedTuple):
     @property
     def precision(self) -> type[np.floating]:
         """The narrowest float that holds the points exactly."""
+        return self.unscaled_precision if self.factors is None else np.float64
+
+    @property
+    def unscaled_precision(self) -> type[np.floating]:
+        """The same, before the factors."""
         fits = self.values.itemsize <= 2 or self.values.dtype == np.float32
-        return np.float32 if fits and self.shift is None and self.factors is None else np.float64
+        return np.float32 if fits and self.shift is None else np.float64
 
     def weighted(self, amounts: np.ndarray) -> np.ndarray:
         return amounts * self.weights if len(self.weights) else amounts
 
-    def reader(self, rows: Sequence[Vec]) -> Callable[[Features], Vec]:
-        """A function that emits the load of a few features of each of `rows`, end to end and unrounded."""
-        stored = [_as_numbers(self.values)[row] for row in rows]
-        factors = None if self.factors is None else concatenate([self.factors[row].splat(1) for row in rows])
+    def reader(self, rows: Sequence[Vec], kind: ir.Type = F64) -> Callable[[Features], Vec]:
+        """A function that emits the load of a few features of each of `rows`, end to end, as floats of `kind`."""
+        stored, factors = [_as_numbers(self.values)[row] for row in rows], None
+        if self.factors is not None:
+            factors = concatenate([self.factors[row].splat(1) for row in rows]).to(kind)
+            if kind == F32:  # A subnormal factor has lost digits. NaN has its row verified.
+                factors = where(factors < 2.0**-126, math.nan, factors)
 
         def read(features: Features) -> Vec:
-            x = _widen(concatenate([features.of(row) for row in stored]), self.values.dtype)
+            x = _widen(concatenate([features.of(row) for row in stored]), self.values.dtype).to(kind)
             if self.shift is not None:
                 shift, scale = (concatenate([features.of(part)] * len(rows)) for part in (self.shift, self.scale))
-                x = (x.to(F64) - shift) * scale
-            if factors is not None:
-                x = x.to(F64) * factors[[lane // features.lanes for lane in range(x.lanes)]]
-            return x
+                x = (x - shift) * scale
+            return x if factors is None else x * factors[[lane // features.lanes for lane in range(x.lanes)]]
 
         return read
 

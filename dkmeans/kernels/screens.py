@@ -14,7 +14,7 @@ from dkmeans.kernels.norms import L1, L2, Norm
 from dkmeans.kernels.vector import F32, I32, Array, Variable, Vec, call, concatenate, fma, full, loop, maximum, sqrt
 
 # Above any error that underflow can cause, given centers within the unit cube.
-_TINY = 1e-30
+TINY = 1e-30
 # Adding this to a small float32 rounds it to a whole number, and leaves that number + 128 in the low byte.
 _ROUNDER = 1.5 * 2**23 + 128
 
@@ -26,6 +26,7 @@ class Frame(NamedTuple):
     unit: Any  # a power of two that brings the centers into the unit cube
     k: Any
     error: Any  # float32's relative error over one row, with room for the steps around the sum
+    floor: Any  # the error that does not shrink with x and c
 
 
 def _size(norm: Norm, features: Array, count: Vec) -> Vec:
@@ -36,9 +37,9 @@ def _size(norm: Norm, features: Array, count: Vec) -> Vec:
 
 
 def _ceiling(frame: Frame, score: Vec, size: Vec) -> Vec:
-    # A score is low by at most 2 error (|x|^2 + |c|^2), and |c|^2 <= 2 |x|^2 + 2 distance^2.
+    # A score is low by at most 2 (error (|x|^2 + |c|^2) + floor), and |c|^2 <= 2 |x|^2 + 2 distance^2.
     # Without the squares the same holds for L1 and LMax.
-    return (fma(size, frame.error * 7, score) + 2 * _TINY) * (frame.error * 5 + 1)
+    return (fma(size, frame.error * 7, score) + frame.floor * 3) * (frame.error * 5 + 1)
 
 
 class Products(NamedTuple):
@@ -50,7 +51,7 @@ class Products(NamedTuple):
 
     def measure(self, features: Array, extents: Array) -> None:
         size = _size(L2(), features, self.frame.origin.shape[0])
-        extents[0].store(0, size - fma(size, self.frame.error, _TINY))
+        extents[0].store(0, size - fma(size, self.frame.error, self.frame.floor))
 
     def start(self, j: Vec, extents: Array) -> Vec:
         return extents.load(0, TILE) + self.squares[j]
@@ -82,7 +83,7 @@ class Bytes(NamedTuple):
     def measure(self, features: Array, extents: Array) -> None:
         """Round the rows to bytes, in place, each on the scale of its own largest feature."""
         Products.measure(self, features, extents)  # type: ignore[arg-type]
-        peak, lost = Variable(full(TILE, _TINY)), Variable(full(TILE, 0))
+        peak, lost = Variable(full(TILE, TINY)), Variable(full(TILE, 0))
         with loop(self.frame.origin.shape[0]) as feature:
             peak.value = maximum(abs(features.load(feature * TILE, TILE)), peak.value)
         step, steps_a_unit = peak.value * (-1 / 127), full(TILE, 127) / peak.value
@@ -95,7 +96,7 @@ class Bytes(NamedTuple):
                 lost.value = L2().add(lost.value, fma(rounded - _ROUNDER, step, x))
             features.store(depth * TILE, packed)
         residual = sqrt(lost.value)
-        rounded_length = sqrt(abs(extents.load(0, TILE))) + residual
+        rounded_length = sqrt(abs(extents.load(0, TILE)) + self.frame.floor) + residual
         for line, value in enumerate([step * 2, residual * -2.02, rounded_length * -2.02], start=1):
             extents[line].store(0, value)
 
@@ -135,10 +136,10 @@ class Differences(NamedTuple):
         return self.norm.add(total, x - c)
 
     def finish(self, total: Vec, j: Vec, extents: Array) -> Vec:
-        return total - (total + extents.load(0, TILE) + _TINY * 2**20) * self.frame.error
+        return total - (total + extents.load(0, TILE) + TINY * 2**20) * self.frame.error
 
     def ceiling(self, score: Vec, label: Vec, extents: Array) -> Vec:
-        return _ceiling(self.frame, score, extents.load(0, TILE) + _TINY * 2**20)
+        return _ceiling(self.frame, score, extents.load(0, TILE) + TINY * 2**20)
 
 
 Screen = Products | Bytes | Differences

@@ -70,13 +70,13 @@ def _transpose(four: list[Vec]) -> list[Vec]:
 
 def _load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -> None:
     frame = screen.frame
+    unit = frame.unit.to(frame.origin.kind)
     with loop(TILE, LANES) as lane:
         strip = [rows[first + lane + offset] for offset in range(LANES)]
-        readers = [points.reader(strip[offset::4]) for offset in range(4)]
+        readers = [points.reader(strip[offset::4], frame.origin.kind) for offset in range(4)]
         for features in feature_runs(points.values.shape[1], 4):
             origin = concatenate([features.of(frame.origin)] * (LANES // 4))
-            four = [read(features).to(origin.kind) for read in readers]
-            four = [((x - origin) * frame.unit.to(origin.kind)).to(tile.features.kind) for x in four]
+            four = [((read(features) - origin) * unit).to(tile.features.kind) for read in readers]
             for offset, feature in enumerate(_transpose(four)):
                 tile.features.store((features.start + offset) * TILE + lane, feature)
 

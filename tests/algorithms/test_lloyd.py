@@ -56,6 +56,13 @@ def test_stops_where_scikit_learn_does(options):
     np.testing.assert_array_equal(model.cluster_sizes_, np.bincount(peer.labels_))
 
 
+def test_a_huge_offset_does_not_end_a_run_early():
+    X = np.round(reference.blobs(2000, 2, 20, spread=4))
+    near, far = (KMeans(6, init=X[:6] + offset, tol=0).fit(X + offset) for offset in (0, 2.0**40))
+    assert far.n_iter_ == near.n_iter_
+    np.testing.assert_array_equal(far.labels_, near.labels_)
+
+
 def test_relocates_empty_clusters_as_scikit_learn_does():
     X = reference.blobs(500, 2, 4)
     init = np.concatenate([X[:3], [[1e3, 1e3]]])

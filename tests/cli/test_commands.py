@@ -95,7 +95,7 @@ def test_a_picture_replaces_only_an_earlier_picture(run):
     assert Path("map.PNG").read_text() == "mine"
 
 
-def test_starting_centres_come_from_a_file_or_a_result(run):
+def test_starting_centers_come_from_a_file_or_a_result(run):
     np.save("start.npy", [[11.0], [0.0]])
     run("fit rows.zarr -k 2 -o first --init start.npy")
     run("fit rows.zarr -k 2 -o second --init first")

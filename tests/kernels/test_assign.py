@@ -67,6 +67,21 @@ def test_labels_and_totals_stay_exact_as_centers_move(hazard, kind, n, d, k, see
         centers = np.divide(totals.sums, totals.weights[:, None], out=centers.copy(), where=full)
 
 
+@pytest.mark.parametrize("d", [2, 5, 40])
+@pytest.mark.parametrize("spread", [1, 1e-2, 1e-4, 1e-6])
+def test_directions_are_exact_for_any_length_and_however_close(d, spread):
+    rng = np.random.default_rng(0)
+    directions = 1 + spread * rng.normal(size=(3000, d))
+    X = (directions / abs(directions).max() * 10.0 ** rng.uniform(-42, 38.5, (3000, 1))).astype("f4")
+    points = as_points(X[X.any(axis=1)])
+    points = points._replace(factors=exact.inverse_lengths(points))
+    assignment = Assignment(points.size, 70, d)
+    for nudge in 0, spread / 100:
+        centers = exact.take(points, slice(70)) + nudge * rng.normal(size=(70, d))
+        assignment.advance(points, Centers(centers, L2()))
+        np.testing.assert_array_equal(assignment.labels, exact.nearest(points, L2(), centers))
+
+
 @pytest.mark.parametrize("d", [2, 40])
 def test_a_tie_goes_to_the_lowest_index(d):
     rng = np.random.default_rng(0)
