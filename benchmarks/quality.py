@@ -47,7 +47,7 @@ def quality(setting: Setting) -> Iterator[Row]:
 
 def recovery(setting: Setting) -> Iterator[Row]:
     """How often every true cluster gets exactly one center."""
-    for name in datasets.LABELLED:
+    for name in filter(setting.wants, datasets.LABELLED):
         rows, labels = datasets.labelled(setting.public, name)
         true = np.array([rows[labels == label].mean(axis=0) for label in np.unique(labels)])
         fits = (dkmeans.KMeans(len(true), random_state=seed).fit(rows) for seed in range(20))
