@@ -28,7 +28,7 @@ def aoclda(rows: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
     from aoclda.clustering import kmeans
 
     model = kmeans(len(start), "supplied", C=start.copy(), n_init=1, max_iter=iterations, tol=0.0)
-    return model.fit(rows).cluster_centers
+    return model.fit(rows).cluster_centres
 
 
 def faiss(rows: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
