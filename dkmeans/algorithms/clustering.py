@@ -27,12 +27,16 @@ class Clustering:
         return np.divide(self.totals.sums, weights, out=self.centers.copy(), where=weights > 0)
 
     @property
+    def squares_about_means(self) -> np.ndarray:
+        """Each cluster's squared error about its mean, rather than its center."""
+        return np.maximum(self.totals.squares - self.totals.weights * squared_lengths(self.means - self.centers), 0)
+
+    @property
     def total_squares(self) -> float:
         """The weighted squared distance of all rows from their common mean."""
-        means, weights = self.means, self.totals.weights
+        weights = self.totals.weights
         middle = self.totals.sums.sum(axis=0) / weights.sum()
-        within = (self.totals.squares - weights * squared_lengths(means - self.centers)).sum()
-        return float(max(within, 0) + (weights * squared_lengths(means - middle)).sum())
+        return float((self.squares_about_means + weights * squared_lengths(self.means - middle)).sum())
 
 
 def squared_lengths(vectors: np.ndarray) -> np.ndarray:

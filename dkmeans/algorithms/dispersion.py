@@ -21,9 +21,7 @@ class Moments:
 
     @classmethod
     def of(cls, clustering: Clustering) -> "Moments":
-        weights, means = clustering.totals.weights, clustering.means
-        squares = clustering.totals.squares - weights * squared_lengths(means - clustering.centers)
-        return cls(weights, means, squares.clip(min=0))
+        return cls(clustering.totals.weights, clustering.means, clustering.squares_about_means)
 
     def __getitem__(self, clusters: np.ndarray) -> "Moments":
         return Moments(self.weights[clusters], self.means[clusters], self.squares[clusters])

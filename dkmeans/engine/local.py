@@ -39,7 +39,7 @@ class LocalRows(Rows):
     def __init__(self, slots: list[Slot], n_features: int, itemsize: int, view: View, threads: int) -> None:
         self._slots, self._shape = slots, slots[0].region.map_shape
         super().__init__(math.prod(self._shape), n_features, itemsize, view)
-        self._threads, self._pool = threads, None if threads == 1 else ThreadPoolExecutor(threads)
+        self._pool = None if threads == 1 else ThreadPoolExecutor(threads)
 
     def __exit__(self, *_error: object) -> None:
         self._slots = []
