@@ -58,7 +58,7 @@ def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
     racing = list(contenders)
     for _ in range(repeats):
         for name in racing:
-            time.sleep(0.15)  # Lets the last contender's threads stop spinning.
+            time.sleep(0.4)  # The last contender's threads go on spinning: aoclda's for 0.2 s.
             runs[name].append(timed(contenders[name]))
             if runs[name][-1].seconds < 0.05:  # Too quick to time from cold.
                 runs[name][-1] = sorted((timed(contenders[name]) for _ in range(9)), key=_seconds)[4]
