@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dkmeans.data import NO_LABEL
 from dkmeans.engine import Loaded, Output
 from dkmeans.kernels import exact
 from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.totals import Totals
 
-LABELS = Output(np.int32, fill=-1)
+LABELS = Output(np.int32, fill=NO_LABEL)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dkmeans.kernels.points import Points
 
 
 @dataclass(frozen=True)
-class Moments:
+class Spreads:
     """Each cluster's weight, its mean, and its squared error about that mean."""
 
     weights: np.ndarray
@@ -20,22 +20,22 @@ class Moments:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, clustering: Clustering) -> "Moments":
+    def of(cls, clustering: Clustering) -> "Spreads":
         return cls(clustering.totals.weights, clustering.means, clustering.squares_about_means)
 
-    def __getitem__(self, clusters: np.ndarray) -> "Moments":
-        return Moments(self.weights[clusters], self.means[clusters], self.squares[clusters])
+    def __getitem__(self, clusters: np.ndarray) -> "Spreads":
+        return Spreads(self.weights[clusters], self.means[clusters], self.squares[clusters])
 
-    def beside(self, other: "Moments") -> "Moments":
-        return Moments(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+    def beside(self, other: "Spreads") -> "Spreads":
+        return Spreads(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def pooled(self, groups: np.ndarray, n_groups: int) -> "Moments":
-        """The moments of unions of clusters, from differences, so that nothing cancels."""
+    def pooled(self, groups: np.ndarray, n_groups: int) -> "Spreads":
+        """The spreads of unions of clusters, from differences, so that nothing cancels."""
         weights = np.bincount(groups, self.weights, n_groups)
         means = np.zeros((n_groups, self.means.shape[1]))
         np.add.at(means, groups, self.means * (self.weights / weights[groups])[:, None])
         squares = self.squares + self.weights * squared_lengths(self.means - means[groups])
-        return Moments(weights, means, np.bincount(groups, squares, n_groups))
+        return Spreads(weights, means, np.bincount(groups, squares, n_groups))
 
     @property
     def within(self) -> float:
@@ -47,12 +47,12 @@ class Moments:
         return float((self.weights * squared_lengths(self.means - middle)).sum())
 
 
-def calinski_harabasz(moments: Moments, n_rows: int) -> float:
+def calinski_harabasz(spreads: Spreads, n_rows: int) -> float:
     """The variance between clusters over that within them. As in scikit-learn, 1 if there is none within."""
-    k = int(np.count_nonzero(moments.weights))
+    k = int(np.count_nonzero(spreads.weights))
     if not 1 < k < n_rows:
         return math.nan
-    return moments.between / moments.within * (n_rows - k) / (k - 1) if moments.within else 1.0
+    return spreads.between / spreads.within * (n_rows - k) / (k - 1) if spreads.within else 1.0
 
 
 def distance_sums(points: Points, means: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -61,10 +61,10 @@ def distance_sums(points: Points, means: np.ndarray, labels: np.ndarray) -> np.n
     return np.bincount(labels, points.weighted(np.sqrt(distances, out=distances)), len(means))
 
 
-def davies_bouldin(moments: Moments, sums: np.ndarray) -> float:
+def davies_bouldin(spreads: Spreads, sums: np.ndarray) -> float:
     """Each cluster's worst ratio of two radii to their means' distance, averaged. Takes `distance_sums`."""
-    filled = moments.weights > 0
-    means, radii = moments.means[filled], sums[filled] / moments.weights[filled]
+    filled = spreads.weights > 0
+    means, radii = spreads.means[filled], sums[filled] / spreads.weights[filled]
     if len(means) < 2:
         return math.nan
 

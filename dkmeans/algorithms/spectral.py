@@ -18,7 +18,7 @@ from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample, new_seed
-from dkmeans.engine import Loaded, Record, Rows
+from dkmeans.engine import Additive, Loaded, Rows
 from dkmeans.kernels import exact, pairwise
 from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
@@ -41,7 +41,7 @@ _TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
-class Survey(Record):
+class Survey(Additive):
     """What the pass learns of one set of landmarks."""
 
     totals: Totals

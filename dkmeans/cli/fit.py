@@ -7,10 +7,11 @@ import dask.array as da
 
 from dkmeans import estimators
 from dkmeans.cli.arguments import ALGORITHMS
-from dkmeans.cli.inputs import describe_input, listing, open_input, parameters, target_for
+from dkmeans.cli.inputs import describe_input, open_input, parameters, target_for
 from dkmeans.cli.pictures import picture_target, write_fit
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
+from dkmeans.data.catalog import listing
 from dkmeans.data.output import Target, check_label_target, strict_json, write_labels, write_record
 from dkmeans.engine.cluster import running_on
 from dkmeans.estimators.saving import describe, fitted_attributes
@@ -62,7 +63,7 @@ def _stored_labels(result: Target) -> da.Array:
 def _describe_model(model: Any, result: Target) -> Summary:
     ending = "converged" if model.converged_ else "not converged"
     lines = {
-        "clusters": f"{model.n_clusters}, of sizes {listing(model.cluster_sizes_)}",
+        "clusters": f"{model.n_clusters}, of sizes {listing(model.cluster_sizes_, str)}",
         "inertia": f"{model.inertia_:.8g}",
         "iterations": f"{model.n_iter_}, {ending}; {model.n_passes_} passes over the data",
         "output": str(result),

@@ -7,10 +7,12 @@ import numpy as np
 
 from dkmeans.cli.terminal import Summary
 from dkmeans.data import Data
+from dkmeans.data.catalog import listing
 from dkmeans.data.formats import discover
 from dkmeans.data.location import Location
 from dkmeans.data.output import Target
 from dkmeans.estimators import load_model
+from dkmeans.estimators.parameters import INITS
 
 _PARAMETERS = (
     "metric",
@@ -25,7 +27,6 @@ _PARAMETERS = (
     "checkpoint",
     "random_state",
 )
-_SEEDINGS = ("k-means||", "k-means++", "random")
 
 
 def open_input(args: Namespace, model: Any = None) -> Data:
@@ -43,7 +44,7 @@ def open_input(args: Namespace, model: Any = None) -> Data:
 def parameters(args: Namespace) -> dict[str, Any]:
     """The estimator's parameters that were given."""
     given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
-    if "init" in given and args.init not in _SEEDINGS:
+    if "init" in given and args.init not in INITS:
         given["init"] = _read_centers(Location.of(args.init, args.storage_options))
     return given
 
@@ -51,7 +52,7 @@ def parameters(args: Namespace) -> dict[str, Any]:
 def _read_centers(location: Location) -> np.ndarray:
     filesystem, path = location.resolve()
     if not filesystem.exists(path):
-        raise FileNotFoundError(f"--init takes {', '.join(_SEEDINGS)} or a file, and there is no {location}.")
+        raise FileNotFoundError(f"--init takes {', '.join(INITS)} or a file, and there is no {location}.")
     if location.suffix != ".npy":
         return load_model(location.url, storage_options=location.options).cluster_centers_
     with location.open() as file:
@@ -67,12 +68,7 @@ def describe_input(data: Data, n_missing: int) -> Summary:
     """What was used and what was left out."""
     n_rows = int(np.prod(data.shape)) - n_missing
     lines = {"rows": f"{n_rows:,}" + (f" ({n_missing:,} more left out as missing)" if n_missing else "")}
-    lines["features"] = str(data.n_features) + (f": {listing(data.feature_names)}" if data.feature_names else "")
+    lines["features"] = str(data.n_features) + (f": {listing(data.feature_names, str)}" if data.feature_names else "")
     if data.skipped:
-        lines["skipped"] = listing(data.skipped)
+        lines["skipped"] = listing(data.skipped, str)
     return Summary({"n_rows": n_rows, "n_missing": n_missing, "skipped": list(data.skipped)}, lines)
-
-
-def listing(items: Any, most: int = 50) -> str:
-    shown = ", ".join(map(str, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

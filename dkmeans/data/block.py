@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+NO_LABEL = -1  # of a row that is left out
+
 
 @dataclass(frozen=True)
 class Region:

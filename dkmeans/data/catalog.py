@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dkmeans.data.rows import Encoding
-from dkmeans.data.sources import Source
+from dkmeans.data.recipe import Encoding
+from dkmeans.data.source import Source
 
 Features = int | str | list[int | str] | None
 Names = tuple[str, ...]
 
 # Names listed in a message: enough to choose from, few enough to read.
-LISTED = 30
+_LISTED = 50
 
 _NO_TABLE = "Only a table has columns to keep, and this input is an array."
 
@@ -55,9 +55,9 @@ class Catalog(ABC):
         raise ValueError(_NO_TABLE)
 
 
-def listing(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(map(repr, names[:LISTED])) + more or "none"
+def listing(items: Sequence[Any], show: Callable[[Any], str] = repr) -> str:
+    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    return ", ".join(map(show, items[:_LISTED])) + more or "none"
 
 
 def as_list(features: Features) -> list[Any]:

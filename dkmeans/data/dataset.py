@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
+from dkmeans.data.boxes import Box
 from dkmeans.data.catalog import Catalog, Features
 from dkmeans.data.formats import discover, is_a
 from dkmeans.data.partition import Partition, cut, regions_of
-from dkmeans.data.rows import Encoding, Recipe, make_block
-from dkmeans.data.sources import Box, Source
+from dkmeans.data.recipe import Encoding, Recipe, make_block
+from dkmeans.data.source import Source
 
 MAX_FEATURES = 65_536
 
@@ -168,13 +169,7 @@ def open_data(
 
 
 def reopen(
-    source: Any,
-    features: Features,
-    nodata: float | None,
-    feature_names: Sequence[str] | None,
-    map_ndim: int = 1,
-    *,
-    storage_options: dict[str, Any] | None = None,
+    source: Any, features: Features, nodata: float | None, feature_names: Sequence[str] | None, map_ndim: int
 ) -> Data:
     """Open `source` as a model's training data was opened, except where the caller has said otherwise.
 
@@ -182,7 +177,7 @@ def reopen(
     """
     names = None if feature_names is None else tuple(feature_names)
     if not isinstance(source, Data):
-        catalog, location = discover(source, storage_options)
+        catalog, location = discover(source)
         return Data(catalog, location, catalog.recall(features, names, map_ndim), nodata)
     wanted: Features = None
     if source.features is None:
@@ -190,7 +185,7 @@ def reopen(
     elif names and source.feature_names != names and set(source.feature_names or ()) == set(names):
         wanted = list(names)
     nodata = nodata if source.nodata is None else None
-    return open_data(source, features=wanted, nodata=nodata, storage_options=storage_options)
+    return open_data(source, features=wanted, nodata=nodata)
 
 
 def _plain_features(features: Any) -> Features:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
-from dkmeans.data.cubes import Cube
+from dkmeans.data.boxes import Box, Edges, extent
 from dkmeans.data.dataset import Data
 from dkmeans.data.formats import discover, is_a
-from dkmeans.data.rows import check_unmasked
-from dkmeans.data.sources import Box, Edges, Source, extent
+from dkmeans.data.formats.cubes import Cube
+from dkmeans.data.recipe import check_unmasked
+from dkmeans.data.source import Source
 
 
 def open_pair(labels_true: Any, labels_pred: Any) -> tuple[Data, Source]:

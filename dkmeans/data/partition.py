@@ -11,7 +11,7 @@ import numpy as np
 from dask.task_spec import Alias, Task
 
 from dkmeans.data.block import Region
-from dkmeans.data.sources import Edges
+from dkmeans.data.boxes import Edges
 
 
 @dataclass(frozen=True)

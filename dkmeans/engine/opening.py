@@ -47,21 +47,20 @@ def open_rows(
     partition = data.partition(plan.block_rows(job, machine, keep=passes), weights=weights, labels=labels)
     sizes = [region.size for region in partition.regions]
     views = partition.views and not view.directions  # Leaving out rows of zeros takes a copy.
-    allowances = plan.allowances(sizes, job, machine, views=views) if passes else []
     threads = plan.threads_within_memory(sizes, job, machine)
     shape = data.n_features, data.dtype.itemsize, view
 
-    def allot() -> list[float]:
-        return plan.allowances(sizes, job, plan.survey(memory_limit, client), views=views) if passes else []
+    def allot(machine: plan.Machine) -> list[float]:
+        return plan.allowances(sizes, job, machine, views=views) if passes else []
 
     reads: list[Any] = partition.tasks
     if scheduler or partition.graph:
         scheduler = scheduler or Scheduler()
         scheduler.limit_threads(threads)
-        if nbytes > _INLINE_BYTES or len(allowances) < len(sizes):
-            return GraphRows(partition, *shape, scheduler, allot)
+        if nbytes > _INLINE_BYTES or len(allot(machine)) < len(sizes):
+            return GraphRows(partition, *shape, scheduler, lambda: allot(plan.survey(memory_limit, client)))
         blocks = despite_deaths(functools.partial(scheduler.run, partition.tasks, partition.graph))
         reads = [functools.partial(blocks.__getitem__, number) for number in range(len(blocks))]
         threads = min(plan.local_threads(), job.worthwhile_tasks)
-    slots = itertools.starmap(Slot, itertools.zip_longest(partition.regions, reads, allowances))
+    slots = itertools.starmap(Slot, itertools.zip_longest(partition.regions, reads, allot(machine)))
     return LocalRows(list(slots), *shape, threads)

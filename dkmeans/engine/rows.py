@@ -15,8 +15,8 @@ from dkmeans.kernels.exact import NotFiniteError
 Step = Callable[[Loaded, Any], Any]
 
 
-class Record:
-    """Base of dataclasses that add up field by field."""
+class Additive:
+    """Base of the records that add up field by field."""
 
     def __add__(self, other: Self) -> Self:
         names = (field.name for field in dataclasses.fields(self))  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,13 +18,13 @@ from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.metric import METRICS, Metric
 from dkmeans.data import Data, open_data, reopen
 from dkmeans.engine import Output, Rows, View, open_rows
-from dkmeans.estimators.parameters import check_parameters, check_size
+from dkmeans.estimators.parameters import check_parameters, check_size, checked_centers
 from dkmeans.estimators.progress import progress
 from dkmeans.estimators.saving import save_model
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """A model that labels a row by its nearest center."""
+    """A model that labels a row by its nearest center. Sweeps and plots build on its private methods too."""
 
     n_clusters: int
     metric: str
@@ -46,8 +46,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         self._check_parameters()
         data = open_data(X)
+        cluster = self._algorithm(data)
         with self._opened(data, sample_weight, self._centers_at_once()) as rows:
-            self._keep(data, rows, self._cluster(data, rows))
+            self._keep(data, rows, cluster(rows))
             self._warn_of_missing(data)
             self._warn_of_repeats()
             self._keep_labels(data, rows)
@@ -106,8 +107,11 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _check_parameters(self) -> None:
         check_parameters(self)
 
-    def _cluster(self, data: Data, rows: Rows) -> Run:
-        """The estimator's own algorithm."""
+    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+        """What will cluster the rows of `data`. It is asked for before any of them is read."""
+        return self._cluster
+
+    def _cluster(self, rows: Rows) -> Run:
         raise NotImplementedError
 
     def _centers_at_once(self) -> int:
@@ -125,6 +129,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             if self.standardize:
                 rows.view = measures.standardized(rows, self._metric)
             yield rows
+
+    def _given_centers(self, init: Any, rows: Rows) -> np.ndarray:
+        """An array of centers in the input's units, as points that this metric can start from."""
+        return self._metric.project(rows.view.to_points(checked_centers(init, self.n_clusters, rows.n_features)))
 
     def _keep(self, data: Data, rows: Rows, run: Run) -> None:
         """Set every fitted attribute but `labels_`."""

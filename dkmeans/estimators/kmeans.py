@@ -1,6 +1,6 @@
 """`KMeans`."""
 
-import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from dkmeans.data import Data
 from dkmeans.engine import Rows
 from dkmeans.estimators.base import CenterModel
 from dkmeans.estimators.checkpoint import Checkpoint
-from dkmeans.estimators.parameters import checked_centers, generator
+from dkmeans.estimators.parameters import generator
 
 _RANDOM_RUNS = 10
 
@@ -123,23 +123,17 @@ class KMeans(CenterModel):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _cluster(self, data: Data, rows: Rows) -> Run:
-        checkpoint, ks = self._checkpoint(data), [self.n_clusters] * self._n_runs()
+    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+        checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
+        return functools.partial(self._cluster, checkpoint=checkpoint)
+
+    def _cluster(self, rows: Rows, checkpoint: Checkpoint | None = None) -> Run:
         stored = checkpoint.resume(rows) if checkpoint else None
-        runs = stored or [Run(centers) for centers in self._starts(rows, ks)]
+        runs = stored or [Run(centers) for centers in self._starts(rows)]
         states = self._iterate(rows, runs)
         run = best_of(checkpoint.follow(rows, runs, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return run
-
-    @contextlib.contextmanager
-    def _opened(self, data: Data, weights: Any, n_centers: int) -> Iterator[Rows]:
-        self._checkpoint(data)  # A wrong one is refused before any row is read.
-        with super()._opened(data, weights, n_centers) as rows:
-            yield rows
-
-    def _checkpoint(self, data: Data) -> Checkpoint | None:
-        return None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
 
     def _centers_at_once(self) -> int:
         return self.n_clusters * self._n_runs()
@@ -149,11 +143,11 @@ class KMeans(CenterModel):
             return 1  # Runs from the same centers are the same.
         return int(self.n_init) if self.n_init != "auto" else _RANDOM_RUNS if self.init == "random" else 1
 
-    def _starts(self, rows: Rows, ks: Sequence[int]) -> list[np.ndarray]:
-        """Starting centers for each k, from the same passes."""
+    def _starts(self, rows: Rows) -> list[np.ndarray]:
+        """Starting centers for each run, from the same passes."""
         if not isinstance(self.init, str):
-            given = (rows.view.to_points(checked_centers(self.init, k, rows.n_features)) for k in ks)
-            return [self._metric.project(centers) for centers in given]
+            return [self._given_centers(self.init, rows)]
+        ks = [self.n_clusters] * self._n_runs()
         if self.init == "random":
             return seeding.random_rows(rows, ks, generator(self.random_state))
         return seeding.searched(rows, ks, self._metric, generator(self.random_state))

@@ -7,10 +7,9 @@ import numpy as np
 from dkmeans.algorithms import minibatch, seeding
 from dkmeans.algorithms.lloyd import Rules, Run
 from dkmeans.algorithms.sampling import Sample
-from dkmeans.data import Data
 from dkmeans.engine import Rows, open_rows
 from dkmeans.estimators.base import CenterModel
-from dkmeans.estimators.parameters import checked_centers, generator
+from dkmeans.estimators.parameters import generator
 from dkmeans.estimators.progress import progress
 
 
@@ -114,22 +113,21 @@ class MiniBatchKMeans(CenterModel):
                 "use KMeans for that metric."
             )
 
-    def _cluster(self, data: Data, rows: Rows) -> Run:
+    def _cluster(self, rows: Rows) -> Run:
         k, rng = self.n_clusters, generator(self.random_state)
         asked = 0 if self.batch_size == "auto" else int(self.batch_size)
         rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         sample = minibatch.draw_sample(rows, k, asked, rng)
-        centers = self._start(sample, rng)
+        centers = self._start(rows, sample, rng)
         run = minibatch.descend(sample, centers, asked or minibatch.usual_batch_size(k), rules)
         run = minibatch.finish(rows, run, rules)
         self.running_sums_, self.running_weights_ = run.result.totals.sums, run.result.totals.weights.copy()
         return run
 
-    def _start(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def _start(self, rows: Rows, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
         if not isinstance(self.init, str):
-            given = checked_centers(self.init, k, sample.values.shape[1])
-            return self._metric.project(sample.view.to_points(given))
+            return self._given_centers(self.init, rows)
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
         return minibatch.searched(sample, k, self._metric, rng)

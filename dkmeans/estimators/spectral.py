@@ -89,7 +89,7 @@ class SpectralKMeans(CenterModel):
     def _given_landmarks(self) -> int | None:
         return None if self.n_landmarks == "auto" else int(self.n_landmarks)
 
-    def _cluster(self, data: Data, rows: Rows) -> Run:
+    def _cluster(self, rows: Rows) -> Run:
         count, rng = self._given_landmarks(), generator(self.random_state)
         run, self.landmark_labels_ = spectral.cluster(rows, self.n_clusters, count, self._metric, rng)
         return run

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-LEFT_OUT = -1
+from dkmeans.data import NO_LABEL
+
 # Labels repeat, so one row in this many shows nearly all of them and spares sorting the rest.
 _STRIDE = 61
 
@@ -30,7 +31,7 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_kept(labels: np.ndarray) -> np.ndarray:
-    return labels != LEFT_OUT
+    return labels != NO_LABEL
 
 
 def _encode_objects(labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dkmeans.algorithms import dispersion
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.dispersion import Moments
+from dkmeans.algorithms.dispersion import Spreads
 from dkmeans.algorithms.metric import METRICS
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
 from dkmeans.algorithms.silhouette import silhouettes
@@ -42,8 +42,8 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
     200.0
     """
     with _labelled_rows(X, labels, View(), passes=False) as rows:
-        moments = _clusters(rows).moments
-    return dispersion.calinski_harabasz(moments, int(moments.weights.sum()))
+        spreads = _clusters(rows).spreads
+    return dispersion.calinski_harabasz(spreads, int(spreads.weights.sum()))
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
@@ -62,7 +62,7 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
     """
     with _labelled_rows(X, labels, View(), passes=True) as rows:
         clusters = _clusters(rows)
-        return dispersion.davies_bouldin(clusters.moments, rows.map_reduce(_distance_sums, clusters))
+        return dispersion.davies_bouldin(clusters.spreads, rows.map_reduce(_distance_sums, clusters))
 
 
 def silhouette_score(
@@ -103,11 +103,11 @@ def silhouette_score(
 @dataclass(frozen=True)
 class _Clusters:
     names: np.ndarray
-    moments: Moments
+    spreads: Spreads
 
     def __add__(self, other: "_Clusters") -> "_Clusters":
         names, groups = encode(np.concatenate([self.names, other.names]))
-        return _Clusters(names, self.moments.beside(other.moments).pooled(groups, len(names)))
+        return _Clusters(names, self.spreads.beside(other.spreads).pooled(groups, len(names)))
 
 
 def _labelled_rows(X: Any, labels: Any, view: View, *, passes: bool) -> Rows:
@@ -126,7 +126,7 @@ def _check_counts(n_labels: int, n_rows: int, rows: str) -> None:
 
 def _clusters(rows: Rows) -> _Clusters:
     clusters = rows.map_reduce(_total)
-    _check_counts(len(clusters.names), int(clusters.moments.weights.sum()), "rows")
+    _check_counts(len(clusters.names), int(clusters.spreads.weights.sum()), "rows")
     return clusters
 
 
@@ -136,17 +136,17 @@ def _labels_of(block: Loaded) -> np.ndarray:
 
 
 def _total(block: Loaded, _shared: None) -> _Clusters:
-    """Step: each cluster's moments, taken about one of its own rows so that little cancels."""
+    """Step: each cluster's spreads, taken about one of its own rows so that little cancels."""
     points, (names, codes) = block.points, encode(_labels_of(block))
     members = np.empty(len(names), np.int64)
     members[codes] = np.arange(len(codes))
     anchors, kept = exact.take(points, members), is_kept(names)
     totals = recount(points, Centers(anchors, L2()), codes.astype(np.int32), new_ledger(*anchors.shape))
     with np.errstate(invalid="ignore", over="ignore"):
-        moments = Moments.of(Clustering(anchors, totals, math.nan))[kept]
-    if not np.isfinite(moments.squares).all():
+        spreads = Spreads.of(Clustering(anchors, totals, math.nan))[kept]
+    if not np.isfinite(spreads.squares).all():
         _check_finite(block)
-    return _Clusters(names[kept], moments)
+    return _Clusters(names[kept], spreads)
 
 
 def _distance_sums(block: Loaded, clusters: _Clusters) -> np.ndarray:
@@ -155,7 +155,7 @@ def _distance_sums(block: Loaded, clusters: _Clusters) -> np.ndarray:
     # The rows that are left out go to one more cluster, which is dropped.
     k, places = len(clusters.names), {name: place for place, name in enumerate(clusters.names.tolist())}
     labels = np.array([places.get(name, k) for name in names.tolist()], np.int32)[codes]
-    return dispersion.distance_sums(block.points, np.pad(clusters.moments.means, ((0, 1), (0, 0))), labels)[:k]
+    return dispersion.distance_sums(block.points, np.pad(clusters.spreads.means, ((0, 1), (0, 0))), labels)[:k]
 
 
 def _draw_kept(block: Loaded, request: Request) -> Drawn:

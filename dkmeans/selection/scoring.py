@@ -6,13 +6,13 @@ import numpy as np
 
 from dkmeans.algorithms import dispersion
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.dispersion import Moments
+from dkmeans.algorithms.dispersion import Spreads
 from dkmeans.algorithms.gap import gaps
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
 from dkmeans.algorithms.seeding import sample_limit
 from dkmeans.algorithms.silhouette import silhouettes
-from dkmeans.engine import Loaded, Record, Rows
+from dkmeans.engine import Additive, Loaded, Rows
 from dkmeans.kernels.assign import nearest
 from dkmeans.kernels.centers import Centers
 from dkmeans.selection.choice import recommend
@@ -30,7 +30,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class _Survey(Record):
+class _Survey(Additive):
     drawn: Drawn
     distance_sums: np.ndarray  # of all the clusterings, end to end
 
@@ -39,17 +39,17 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     """Score clusterings of ascending k."""
     ks = [len(each.centers) for each in clusterings]
     centers = [metric.prepare(each.centers) for each in clusterings]
-    moments = [Moments.of(each) for each in clusterings]
+    spreads = [Spreads.of(each) for each in clusterings]
     size = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTER * ks[-1]), sample_limit(rows, ks[-1]))
-    fits = [(prepared, each.means) for prepared, each in zip(centers, moments, strict=True)]
+    fits = [(prepared, each.means) for prepared, each in zip(centers, spreads, strict=True)]
     survey = rows.map_reduce(_survey, (Request(size, new_seed(rng)), fits))
 
     sample, n_rows = survey.drawn.sample(rows.view), survey.drawn.n_weighted
     sums = np.split(survey.distance_sums, np.cumsum(ks[:-1], dtype=int))
-    shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in moments])
+    shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in spreads])
     return Scores(
-        np.array([dispersion.calinski_harabasz(each, n_rows) for each in moments]),
-        np.array([dispersion.davies_bouldin(*both) for both in zip(moments, sums, strict=True)]),
+        np.array([dispersion.calinski_harabasz(each, n_rows) for each in spreads]),
+        np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)]),
         silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric),
         recommend(np.array(ks), shares, gaps(rows, sample, ks, shares, metric, rng), n_rows),
     )

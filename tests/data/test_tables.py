@@ -57,9 +57,9 @@ def test_numeric_columns_are_the_features_and_nulls_are_missing(rows, tmp_path, 
 @pytest.mark.parametrize("form", FORMS)
 def test_columns_are_matched_by_name(rows, tmp_path, frame, expected, form):
     source = stored(form, frame, tmp_path)
-    assert_array_equal(rows(reopen(source, None, None, ["b", "a"])), expected[:, ::-1])
+    assert_array_equal(rows(reopen(source, None, None, ["b", "a"], 1)), expected[:, ::-1])
     with pytest.raises(ValueError, match="no column 'c'"):
-        reopen(source, None, None, ["a", "c"])
+        reopen(source, None, None, ["a", "c"], 1)
     with pytest.raises(ValueError, match="'id' is not numeric"):
         open_data(source, features=["a", "id"])
 
@@ -89,7 +89,7 @@ def test_a_column_of_lists_is_a_vector_a_row(rows, tmp_path, X, form):
     with pytest.raises(ValueError, match="features="):
         open_data(source)
     assert_array_equal(rows(open_data(source, features="vector")), X[1:], strict=True)
-    assert_array_equal(rows(reopen(source, "vector", None, None)), X[1:])
+    assert_array_equal(rows(reopen(source, "vector", None, None, 1)), X[1:])
     with pytest.raises(ValueError, match="lists of both 2 and 1"):
         rows(stored(form, pd.DataFrame({"vector": [[1.0, 2.0], [3.0]]}), tmp_path))
 

@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 from zarr.storage import MemoryStore
 
+from dkmeans.data.boxes import Box
 from dkmeans.data.deaths import despite_deaths
 from dkmeans.data.output.ownership import METADATA
 from dkmeans.data.output.target import Put
@@ -22,7 +23,6 @@ PIECE_BYTES = 16 * 2**20
 # Small blocks are joined into chunks of up to this size: fewer objects, but coarser reads.
 CHUNK_BYTES = 2 * 2**20
 
-Box = tuple[slice, ...]
 Watch = Callable[[np.ndarray], None]  # sees each piece once it is computed
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from dkmeans.data.block import NO_LABEL
 from dkmeans.data.output import strict_json
 from dkmeans.data.output.arrays import Variable
 from dkmeans.extras import require
 
 LABELS = "labels"
-NO_LABEL = -1
 
 
 def label_values(labels: Any) -> np.ndarray | da.Array:

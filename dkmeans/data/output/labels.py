@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from dkmeans.data.boxes import stretches
 from dkmeans.data.output.arrays import Watch, pieces
 from dkmeans.data.output.label_map import label_values
 from dkmeans.data.output.record import Record, write_record
@@ -61,11 +62,7 @@ def _write_npy(path: Path, values: np.ndarray | da.Array, watch: Watch | None) -
         np.lib.format.write_array_header_1_0(file, header)
         origin = file.tell()
         for box, piece in pieces(values, watch):
-            corner = [axis.start for axis in box]
-            # The piece is contiguous in the file from its last partial axis on.
-            split = max(np.flatnonzero(np.not_equal(piece.shape, values.shape)), default=0)
-            for index in np.ndindex(piece.shape[:split]):
-                cell = np.add(corner, index + (0,) * (piece.ndim - split))
-                file.seek(origin + int(np.ravel_multi_index(tuple(cell), values.shape)) * values.itemsize)
+            for index, offset in stretches(box, values.shape):
+                file.seek(origin + offset * values.itemsize)
                 file.write(np.ascontiguousarray(piece[index]).data)
             del piece

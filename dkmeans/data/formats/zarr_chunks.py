@@ -24,8 +24,9 @@ from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
+from dkmeans.data.boxes import Box, Edges, extent, overlaps, regular_edges
 from dkmeans.data.location import Location, unseen
-from dkmeans.data.sources import Box, Edges, Source, check_chunk, extent, overlaps, regular_edges
+from dkmeans.data.source import Source, check_chunk
 
 # What one task may have on its way from a remote store: more hides latency, less saves memory.
 REQUESTS_IN_FLIGHT = 32

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkmeans.data.catalog import Catalog, Features, Layout, Names, as_list, find, listing
-from dkmeans.data.rows import Encoding
-from dkmeans.data.sources import Source
+from dkmeans.data.recipe import Encoding
+from dkmeans.data.source import Source
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
+from dkmeans.data.boxes import Box, Edges, edges_of, overlaps
 from dkmeans.data.catalog import find
+from dkmeans.data.formats.tables import Column, Table, check_widths, side_by_side, span
 from dkmeans.data.location import Location, unseen
-from dkmeans.data.sources import Box, Edges, Source, check_chunk, edges_of, overlaps
-from dkmeans.data.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.data.source import Source, check_chunk
 from dkmeans.extras import require
 
 pa = require("pyarrow", "tables")

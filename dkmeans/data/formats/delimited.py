@@ -17,11 +17,12 @@ import dask
 import numpy as np
 from dask.task_spec import Task
 
+from dkmeans.data.boxes import Box, Edges
 from dkmeans.data.catalog import Features, Layout, Names, as_list, find
+from dkmeans.data.formats.parquet import Parquet, pa
+from dkmeans.data.formats.tables import Column, Table
 from dkmeans.data.location import Location, unseen
-from dkmeans.data.parquet import Parquet, pa
-from dkmeans.data.sources import Box, Edges, Source
-from dkmeans.data.tables import Column, Table
+from dkmeans.data.source import Source
 from dkmeans.extras import require
 
 duckdb = require("duckdb", "tables")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dkmeans.data.catalog import Catalog
-from dkmeans.data.cubes import Cube
+from dkmeans.data.formats.arrays import DaskSource, MemorySource, NpySource
+from dkmeans.data.formats.cubes import Cube
 from dkmeans.data.location import Location
-from dkmeans.data.sources import DaskSource, MemorySource, NpySource
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _PARQUET = (".parquet", ".parq", ".pq")
@@ -35,8 +35,8 @@ def discover(source: Any, storage_options: dict[str, Any] | None = None) -> tupl
     if type(source) is np.ndarray:
         return Cube(MemorySource(source)), None
     if is_a(source, "zarr", "Array", "Group"):
-        from dkmeans.data.stores import from_zarr
-        from dkmeans.data.zarr_source import place_of
+        from dkmeans.data.formats.zarr_chunks import place_of
+        from dkmeans.data.formats.zarr_metadata import from_zarr
 
         return from_zarr(source), place_of(source)
     return _from_object(source), None
@@ -48,11 +48,11 @@ def _from_object(source: Any) -> Catalog:
     if is_a(source, "dask.dataframe", "Series"):
         return Cube(DaskSource(source.to_dask_array()))
     if (eager := is_a(source, "pandas", "DataFrame")) or is_a(source, "dask.dataframe", "DataFrame"):
-        from dkmeans.data.frames import DaskFrame, Frame
+        from dkmeans.data.formats.frames import DaskFrame, Frame
 
         return Frame(source) if eager else DaskFrame(source)
     if is_a(source, "xarray", "DataArray", "Dataset"):
-        from dkmeans.data.labelled import from_xarray
+        from dkmeans.data.formats.xarrays import from_xarray
 
         return from_xarray(source)
     if is_a(source, "scipy.sparse", "sparray", "spmatrix") or is_a(source, "sparse", "SparseArray"):
@@ -65,21 +65,21 @@ def _from_path(location: Location) -> Catalog:
     system.invalidate_cache()  # The input may have been rewritten since it was last listed.
     suffix = location.suffix
     if suffix not in _FILES and any(system.exists(f"{path}/{name}") for name in _ZARR_METADATA):
-        from dkmeans.data.stores import from_store
+        from dkmeans.data.formats.zarr_metadata import from_store
 
         return from_store(location)
     if not system.exists(path):
         raise FileNotFoundError(f"There is no file or folder {location}.")
     if suffix in _PARQUET or (suffix != ".zarr" and system.isdir(path)):
-        from dkmeans.data.parquet import Parquet
+        from dkmeans.data.formats.parquet import Parquet
 
         return Parquet(location)
     if suffix in _DELIMITED:
-        from dkmeans.data.delimited import Delimited
+        from dkmeans.data.formats.delimited import Delimited
 
         return Delimited(location)
     if suffix in _NETCDF + _GEOTIFF:
-        from dkmeans.data.labelled import from_geotiff, from_netcdf
+        from dkmeans.data.formats.xarrays import from_geotiff, from_netcdf
 
         return from_netcdf(location) if suffix in _NETCDF else from_geotiff(location)
     if suffix == ".npy":

@@ -8,10 +8,10 @@ from typing import Any
 import zarr
 
 from dkmeans.data.catalog import Catalog, Names
-from dkmeans.data.cubes import Cube, Group
+from dkmeans.data.formats.cubes import Cube, Group
+from dkmeans.data.formats.zarr_chunks import ZarrSource
 from dkmeans.data.location import Location
-from dkmeans.data.rows import Encoding
-from dkmeans.data.zarr_source import ZarrSource
+from dkmeans.data.recipe import Encoding
 
 
 def from_store(location: Location) -> Catalog:
@@ -39,7 +39,7 @@ def _group(group: Any) -> Group:
     # Named dimensions on every array mark a group that xarray can open.
     if not (any(map(_dims, arrays.values())) and all(_dims(each) for each in arrays.values() if each.ndim)):
         return Group(tuple(arrays), lambda name: _cube(arrays[name]))
-    from dkmeans.data.labelled import group_of, xr
+    from dkmeans.data.formats.xarrays import group_of, xr
 
     dataset = xr.open_zarr(
         group.store,

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from dask.task_spec import Task, TaskRef
 
+from dkmeans.data.boxes import Box
 from dkmeans.data.catalog import find
-from dkmeans.data.rows import kernel_dtype
-from dkmeans.data.sources import Box, DaskSource, Source
-from dkmeans.data.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.data.formats.arrays import DaskSource
+from dkmeans.data.formats.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.data.recipe import kernel_dtype
+from dkmeans.data.source import Source
 from dkmeans.extras import require
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
+from dkmeans.data.block import NO_LABEL
+from dkmeans.data.boxes import Box, Edges, regular_edges
 from dkmeans.data.catalog import Catalog, Names
-from dkmeans.data.cubes import Cube, Group
+from dkmeans.data.formats.arrays import DaskSource
+from dkmeans.data.formats.cubes import Cube, Group
 from dkmeans.data.location import Location
-from dkmeans.data.rows import Encoding
-from dkmeans.data.sources import Box, DaskSource, Edges, Source, check_chunk, regular_edges
+from dkmeans.data.recipe import Encoding
+from dkmeans.data.source import Source, check_chunk
 from dkmeans.extras import require
 
 xr = require("xarray", "xarray")
@@ -53,7 +56,7 @@ def with_coordinates(cube: Cube, array: Any) -> Cube:
 def _dress(coordinates: Any, crs: str | None, dims: Names, values: Any) -> Any:
     coords = coordinates.drop_dims(set(coordinates.dims) - set(dims)).coords
     if values.ndim == len(dims):
-        array = xr.DataArray(values, coords, dims, "labels", {"_FillValue": -1})
+        array = xr.DataArray(values, coords, dims, "labels", {"_FillValue": NO_LABEL})
     else:
         array = xr.DataArray(values, coords, (*dims, "cluster"), "distances")
     if crs:
