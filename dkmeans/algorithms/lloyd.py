@@ -49,7 +49,7 @@ class Run:
 
 def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     """Yield the runs after each pass, until all are done."""
-    state = {run.key: run for run in runs}
+    state = {run.key: replace(run, centers=rows.view.storable(run.centers)) for run in runs}
     while going := {key: run.centers for key, run in state.items() if not run.done}:
         measured = rules.metric.measure(rows, going)
         earlier = {key: state[key].latest for key in measured}
@@ -61,6 +61,7 @@ def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
             moves = relocated[key][1]
             for label, point in moves.items():
                 centers[label] = point
+            centers = rows.view.storable(centers)
             still = _stands_still(centers, measured[key], earlier[key])
             state[key] = _advance(state[key], centers, rules, still=still, relocated=bool(moves))
         yield list(state.values())
@@ -89,12 +90,21 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
         best = run.best if run.best and run.best.cost < clustering.cost * (1 - _ROUNDING) else clustering
     if run.closing and best and best is not clustering:  # Go back, and measure the best under its final numbers.
         return replace(run, centers=_numbered(best.centers, best, rules), history=history, best=None)
+    if run.closing and _is_unsettled(run, clustering, rules):
+        run = replace(run, closing=False, converged=False)
     variance = run.variance
     if variance is None:
         check_weight(clustering.totals.weights.sum(), clustering.totals.sizes.sum())
         weight = clustering.totals.weights.sum() * clustering.centers.shape[1]
         variance = clustering.total_squares / weight if rules.tol else 0.0
     return replace(run, history=history, latest=clustering, best=best, variance=variance, done=run.closing)
+
+
+def _is_unsettled(run: Run, final: Clustering, rules: Rules) -> bool:
+    """Whether new numbers broke ties another way, in a run that was to end only when no label changes."""
+    if rules.tol or not (run.latest and run.converged and rules.metric.descends and run.iterations < rules.max_iter):
+        return False
+    return not np.array_equal(np.sort(final.totals.sizes), np.sort(run.latest.totals.sizes))
 
 
 def _stands_still(centers: np.ndarray, now: Clustering, earlier: Clustering | None) -> bool:

@@ -10,6 +10,9 @@ from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.exact import NotFiniteError
 from dkmeans.kernels.moments import Moments, moments
 
+# A feature that deviates by less than this share of its mean is constant but for rounding.
+_ROUNDING = 1e-14
+
 
 def standardized(rows: Rows, metric: Metric) -> View:
     """The view in which each feature has mean 0 and variance 1, or stays 0 if it is constant. One pass."""
@@ -17,7 +20,7 @@ def standardized(rows: Rows, metric: Metric) -> View:
     total = rows.map_reduce(_moments)
     check_weight(total.weight, total.size)
     deviation = np.sqrt(total.squares / total.weight)
-    return View(total.mean, np.where(deviation > 0, deviation, 1.0), metric.directions)
+    return View(total.mean, np.where(deviation > _ROUNDING * abs(total.mean), deviation, 1.0), metric.directions)
 
 
 def _moments(block: Loaded, _shared: None) -> Moments:

@@ -14,6 +14,9 @@ from dkmeans.kernels.exact import inverse_lengths
 from dkmeans.kernels.points import Points, as_points
 from dkmeans.kernels.totals import Totals
 
+# Rounding there and back nearly always settles within two.
+_ROUND_TRIPS = 8
+
 
 @dataclass(frozen=True)
 class View:
@@ -34,7 +37,16 @@ class View:
         return centers if self.deviation is None else (centers - self.mean) * (1 / self.deviation)
 
     def to_input(self, centers: np.ndarray) -> np.ndarray:
-        return centers if self.deviation is None else centers * self.deviation + self.mean
+        # Dividing by the very factor that `to_points` multiplies by keeps the round trip from drifting.
+        return centers if self.deviation is None else centers / (1 / self.deviation) + self.mean
+
+    def storable(self, centers: np.ndarray) -> np.ndarray:
+        """Centers as near as can be that survive the way to the input's units and back, and so break ties alike."""
+        for _ in range(0 if self.deviation is None else _ROUND_TRIPS):
+            before, centers = centers, self.to_points(self.to_input(centers))
+            if np.array_equal(before, centers):
+                break
+        return centers
 
 
 class Loaded:
