@@ -1,13 +1,17 @@
 """The `dkmeans` command. Each subcommand is a module with a `run`, imported only once it is chosen."""
 
+import gc
 import logging
 import os
 import re
+import signal
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 from dkmeans.cli.arguments import parse
 from dkmeans.cli.terminal import Terminal
@@ -26,13 +30,19 @@ _AS_OPTIONS = {
 }
 
 
+def program() -> int:
+    """`main`, in a process that a scheduler's SIGTERM ends as tidily as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return main()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     args = parse(sys.argv[1:] if argv is None else argv)
     terminal = Terminal(args.json, args.storage_options)
     try:
-        with _plain_messages(terminal):
-            terminal.report(import_module(f"dkmeans.cli.{args.command}").run(args))
+        with _plain_messages(terminal), _scratch_folder():
+            terminal.report(_load(args.command).run(args))
     except KeyboardInterrupt:
         terminal.say("dkmeans: interrupted")
         # All is cleaned up by now, and a normal exit would wait for the tasks still on threads.
@@ -46,10 +56,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _load(command: str) -> ModuleType:
+    """The imports make lasting objects, and searching those for garbage would take much of a short command."""
+    gc.disable()
+    try:
+        return import_module(f"dkmeans.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _in_options(message: str) -> str:
     for parameter, option in _AS_OPTIONS.items():
         message = re.sub(parameter, option, message)
     return message
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[None]:
+    """Keep temporary files in one folder, which goes even when the job is interrupted."""
+    import dask  # Too slow for `--help`.
+
+    parent = dask.config.get("temporary-directory", None)
+    with (
+        tempfile.TemporaryDirectory(prefix="dkmeans-", dir=parent, ignore_cleanup_errors=True) as folder,
+        dask.config.set(temporary_directory=folder),
+    ):
+        yield
 
 
 @contextmanager

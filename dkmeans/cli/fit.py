@@ -7,13 +7,15 @@ import dask.array as da
 
 from dkmeans import estimators
 from dkmeans.cli.arguments import ALGORITHMS
-from dkmeans.cli.inputs import describe_input, open_input, parameters, target_for
+from dkmeans.cli.inputs import describe_input, open_input, parameters, read_centers, target_for
 from dkmeans.cli.pictures import picture_target, write_fit
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
 from dkmeans.data.catalog import listing
+from dkmeans.data.location import Location
 from dkmeans.data.output import Target, check_label_target, strict_json, write_labels, write_record
 from dkmeans.engine.cluster import running_on
+from dkmeans.estimators.parameters import INITS
 from dkmeans.estimators.saving import describe, fitted_attributes
 
 
@@ -30,6 +32,8 @@ def run(args: Namespace) -> Summary:
     picture = picture_target(args, args.output, args.checkpoint, args.labels)
     model = _estimator(args)
     data = open_input(args)
+    if args.init not in (None, *INITS):
+        model.set_params(init=read_centers(Location.of(args.init, args.storage_options), data))
     table = target_for(args.labels, args) if args.labels else None
     if table:
         check_label_target(table, ndim=data.map_ndim, keeps_columns=bool(args.keep))

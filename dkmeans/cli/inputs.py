@@ -7,7 +7,8 @@ import numpy as np
 
 from dkmeans.cli.terminal import Summary
 from dkmeans.data import Data
-from dkmeans.data.catalog import listing
+from dkmeans.data.catalog import listing, reordering
+from dkmeans.data.dataset import open_like
 from dkmeans.data.formats import discover
 from dkmeans.data.location import Location
 from dkmeans.data.output import Target
@@ -34,29 +35,26 @@ def open_input(args: Namespace, model: Any = None) -> Data:
     catalog, location = discover(args.input, args.storage_options)
     if args.keep:  # Before the features are chosen, so that ids such as 007 are never judged as numbers.
         catalog = catalog.without(args.keep)
-    features, nodata = args.features, args.nodata
-    if model and features is None:
-        names = tuple(getattr(model, "feature_names_in_", ())) or None
-        features = catalog.recall(model.features_, names, model.map_ndim_)
-    return Data(catalog, location, features, model.nodata_ if model and nodata is None else nodata)
+    given = catalog, location, args.features, args.nodata
+    return open_like(model._training, *given) if model else Data(*given)
 
 
 def parameters(args: Namespace) -> dict[str, Any]:
     """The estimator's parameters that were given."""
-    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
-    if "init" in given and args.init not in INITS:
-        given["init"] = _read_centers(Location.of(args.init, args.storage_options))
-    return given
+    return {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
 
 
-def _read_centers(location: Location) -> np.ndarray:
+def read_centers(location: Location, data: Data) -> np.ndarray:
+    """The centers in a .npy file, or those of an earlier result with their features in the order of `data`."""
     filesystem, path = location.resolve()
     if not filesystem.exists(path):
         raise FileNotFoundError(f"--init takes {', '.join(INITS)} or a file, and there is no {location}.")
-    if location.suffix != ".npy":
-        return load_model(location.url, storage_options=location.options).cluster_centers_
-    with location.open() as file:
-        return np.load(file)
+    if location.suffix == ".npy":
+        with location.open() as file:
+            return np.load(file)
+    model = load_model(location.url, storage_options=location.options)
+    order = reordering(model._training.names or model._training.keys, data.feature_names or data.feature_keys)
+    return model.cluster_centers_[:, order or slice(None)]
 
 
 def target_for(path: str, args: Namespace, *others: str | None) -> Target:

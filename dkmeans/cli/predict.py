@@ -12,9 +12,9 @@ from dkmeans.estimators import load_model
 
 def run(args: Namespace) -> Summary:
     target = target_for(args.output, args, args.model)
-    check_label_target(target, keeps_columns=bool(args.keep))
     model = load_model(args.model, storage_options=args.storage_options).set_params(**parameters(args))
     data = open_input(args, model)
+    check_label_target(target, ndim=data.map_ndim, keeps_columns=bool(args.keep))
 
     with running_on(workers=args.workers, scheduler=args.scheduler):
         labels = model.predict(data)

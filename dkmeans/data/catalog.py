@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dkmeans.data.recipe import Encoding
@@ -18,6 +18,17 @@ _NO_TABLE = "Only a table has columns to keep, and this input is an array."
 
 
 @dataclass(frozen=True)
+class Training:
+    """What a model remembers of how its training data was laid out."""
+
+    features: Features = None
+    nodata: float | None = None
+    names: Names | None = None
+    keys: Names | None = None
+    map_ndim: int = 1
+
+
+@dataclass(frozen=True)
 class Layout:
     """The chosen features: one source, and the axis on which they lie."""
 
@@ -29,6 +40,15 @@ class Layout:
     skipped: Names = ()
     dims: Names | None = None  # of the label map
     dress: Callable[[Any], Any] | None = None  # gives a label map the input's coordinates
+    keys: Names | None = None  # what tells features without names apart, such as wavelengths
+
+    def in_order(self, wanted: Names | None) -> "Layout":
+        """With the features in the order of `wanted`, if those are their names or keys."""
+        if not (order := reordering(self.names or self.keys, wanted)):
+            return self
+        take = [self.take[at] for at in order] if self.take else order
+        encodings = [self.encodings[at] for at in order] if len(self.encodings) > 1 else self.encodings
+        return replace(self, take=take, encodings=encodings, names=self.names and wanted, keys=self.keys and wanted)
 
 
 class Catalog(ABC):
@@ -39,15 +59,15 @@ class Catalog(ABC):
         """Choose the features; None asks for the default."""
 
     @abstractmethod
-    def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
-        """What the `features` and feature `names` of a model's training data mean for this input."""
+    def recall(self, training: Training) -> Features:
+        """The features of this input that answer to those of a model's training data."""
 
     def companion(self) -> Source:
         """This input as one value a row, such as weights."""
         raise TypeError("Weights and labels must be a single array or column.")
 
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
-        """These columns of a table, as Arrow record batches in input order."""
+        """These columns of a table's file, as Arrow record batches in input order."""
         raise ValueError(_NO_TABLE)
 
     def without(self, names: Sequence[str]) -> "Catalog":
@@ -72,3 +92,16 @@ def find(wanted: Sequence[Any], names: Sequence[Any], noun: str) -> list[int]:
     if len(set(names)) < len(names) and (twice := [name for name in wanted if names.count(name) > 1]):
         raise ValueError(f"The data has more than one {noun} named {twice[0]!r}.")
     return [known[name] for name in wanted]
+
+
+def reordering(present: Names | None, wanted: Names | None) -> list[int] | None:
+    """Where each wanted name is, if the same names are present in another order."""
+    if not present or not wanted or present == wanted or sorted(present) != sorted(set(wanted)):
+        return None
+    # Counting from 0 or 1 is what unlabelled features get, so it may or may not say which is which.
+    if {present, wanted} & {tuple(map(str, range(first, first + len(wanted)))) for first in (0, 1)}:
+        raise ValueError(
+            f"The features are numbered {listing(present, str)}, where {listing(wanted, str)} was expected. "
+            "Put them in that order, or pass a plain array to have them taken as they stand."
+        )
+    return find(wanted, present, "feature")

@@ -9,8 +9,8 @@ import numpy as np
 from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box
-from dkmeans.data.catalog import Catalog, Features
-from dkmeans.data.formats import discover, is_a
+from dkmeans.data.catalog import Catalog, Features, Layout, Training
+from dkmeans.data.formats import aligned, discover
 from dkmeans.data.partition import Partition, cut, regions_of
 from dkmeans.data.recipe import Encoding, Recipe, make_block
 from dkmeans.data.source import Source
@@ -25,6 +25,8 @@ class Data:
     ----------
     n_features : int
     feature_names : tuple of str, or None
+    feature_keys : tuple of str, or None
+        The numbers or descriptions of features that have no names.
     skipped : tuple of str
         The columns of a table that are not features.
     dtype : numpy.dtype
@@ -41,12 +43,14 @@ class Data:
         1 if `shape` takes a pass over the data, else 0.
     """
 
-    def __init__(self, catalog: Catalog, location: str | None, features: Features, nodata: Any) -> None:
+    def __init__(
+        self, catalog: Catalog, location: str | None, features: Features, nodata: Any, layout: Layout | None = None
+    ) -> None:
         self._catalog, self.location, self.features, self.nodata = catalog, location, features, nodata
-        self._layout = layout = catalog.select(features)
+        self._layout = layout = layout or catalog.select(features)
         source = layout.source
         self.n_features = len(layout.take) if layout.take else source.length(layout.axis)
-        self.feature_names, self.skipped = layout.names, layout.skipped
+        self.feature_names, self.feature_keys, self.skipped = layout.names, layout.keys, layout.skipped
         self.lazy, self.counting_passes, self.map_ndim = source.lazy, source.counting_passes, source.ndim - 1
         if self.n_features == 0:
             raise ValueError(f"Found array with 0 feature(s) (shape={source.shape}) while a minimum of 1 is required.")
@@ -80,7 +84,7 @@ class Data:
         return shape[:axis] + shape[axis + 1 :]
 
     def columns(self, names: Sequence[str]) -> Iterator[Any]:
-        """These columns of a table, in input order, as Arrow record batches."""
+        """These columns of a table's file, in input order, as Arrow record batches."""
         return self._catalog.columns(names)
 
     def partition(self, max_rows: int, *, weights: Any = None, labels: Any = None) -> Partition:
@@ -108,10 +112,8 @@ class Data:
     def _companion(self, values: Any, name: str) -> Source | numbers.Real | None:
         if values is None or isinstance(values, numbers.Real | Source):
             return values
-        dims = self._layout.dims
-        if dims and is_a(values, "xarray", "DataArray") and set(values.dims) == set(dims):
-            values = values.transpose(*dims)
-        source = discover(np.asarray(values) if is_a(values, "pandas", "Series") else values)[0].companion()
+        values = aligned(values, self.wrap(np.broadcast_to(0, self.shape)), self._layout.dims)
+        source = discover(values)[0].companion()
         if source.shape != self.shape:
             raise ValueError(f"{name} has shape {source.shape}, but the rows of the data need {self.shape}.")
         return source
@@ -132,7 +134,7 @@ def open_data(
     nodata: float | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> Data:
-    """Say how an input is laid out. Only its metadata is read.
+    """Say how an input is laid out. No more of it is read than it takes to find its features.
 
     Parameters
     ----------
@@ -168,24 +170,28 @@ def open_data(
     return Data(source._catalog, source.location, features, source.nodata if nodata is None else nodata)
 
 
-def reopen(
-    source: Any, features: Features, nodata: float | None, feature_names: Sequence[str] | None, map_ndim: int
-) -> Data:
-    """Open `source` as a model's training data was opened, except where the caller has said otherwise.
+def reopen(source: Any, training: Training) -> Data:
+    """Open `source` as a model's training data was opened, except where the caller has said otherwise."""
+    if isinstance(source, Data):
+        return open_like(training, source._catalog, source.location, source.features, source.nodata, source._layout)
+    return open_like(training, *discover(source))
 
-    The arguments are the attributes of the training `Data`. Columns and variables are matched by name.
-    """
-    names = None if feature_names is None else tuple(feature_names)
-    if not isinstance(source, Data):
-        catalog, location = discover(source)
-        return Data(catalog, location, catalog.recall(features, names, map_ndim), nodata)
-    wanted: Features = None
-    if source.features is None:
-        wanted = source._catalog.recall(features, names, map_ndim)
-    elif names and source.feature_names != names and set(source.feature_names or ()) == set(names):
-        wanted = list(names)
-    nodata = nodata if source.nodata is None else None
-    return open_data(source, features=wanted, nodata=nodata)
+
+def open_like(
+    training: Training,
+    catalog: Catalog,
+    location: str | None,
+    features: Features = None,
+    nodata: float | None = None,
+    layout: Layout | None = None,
+) -> Data:
+    """Fill in from `training` what is not given. A `layout` is kept if it fits, as its rows may be counted."""
+    if features is None:
+        features = catalog.recall(training)
+        if layout and features is not None and (not layout.names or layout.names != training.names):
+            layout = None
+    layout = (layout or catalog.select(features)).in_order(training.names or training.keys)
+    return Data(catalog, location, features, training.nodata if nodata is None else nodata, layout)
 
 
 def _plain_features(features: Any) -> Features:

@@ -7,7 +7,7 @@ from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box, Edges, extent
 from dkmeans.data.dataset import Data
-from dkmeans.data.formats import discover, is_a
+from dkmeans.data.formats import aligned, discover
 from dkmeans.data.formats.cubes import Cube
 from dkmeans.data.recipe import check_unmasked
 from dkmeans.data.source import Source
@@ -15,9 +15,7 @@ from dkmeans.data.source import Source
 
 def open_pair(labels_true: Any, labels_pred: Any) -> tuple[Data, Source]:
     """Blank rows, and labels for them that have the fields "true" and "pred"."""
-    named = all(is_a(labels, "xarray", "DataArray") for labels in (labels_true, labels_pred))
-    if named and set(labels_true.dims) == set(labels_pred.dims):
-        labels_true = labels_true.transpose(*labels_pred.dims)
+    labels_true = aligned(labels_true, labels_pred, getattr(labels_pred, "dims", None))
     true, pred = (discover(labels)[0].companion() for labels in (labels_true, labels_pred))
     if true.shape != pred.shape or not true.shape:
         raise ValueError(f"The labels must be arrays of one shape; got {true.shape} and {pred.shape}.")

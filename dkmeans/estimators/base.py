@@ -16,9 +16,9 @@ from dkmeans.algorithms import measures
 from dkmeans.algorithms.clustering import LABELS, check_enough_rows, label
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.metric import METRICS, Metric
-from dkmeans.data import Data, open_data, reopen
+from dkmeans.data import Data, Training, open_data, reopen
 from dkmeans.engine import Output, Rows, View, open_rows
-from dkmeans.estimators.parameters import check_parameters, check_size, checked_centers
+from dkmeans.estimators.parameters import check_parameters, check_size
 from dkmeans.estimators.progress import progress
 from dkmeans.estimators.saving import save_model
 
@@ -38,7 +38,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         Parameters
         ----------
         X : path, URL, array, dataframe or the result of `open_data`
-            NumPy and pandas input runs in this process, anything else on Dask's current scheduler.
+            Input in memory runs in this process, and lazy input on Dask's current scheduler.
         y : ignored
             Present for scikit-learn's pipelines.
         sample_weight : array or path, optional
@@ -109,9 +109,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
         """What will cluster the rows of `data`. It is asked for before any of them is read."""
-        return self._cluster
-
-    def _cluster(self, rows: Rows) -> Run:
         raise NotImplementedError
 
     def _centers_at_once(self) -> int:
@@ -130,19 +127,16 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 rows.view = measures.standardized(rows, self._metric)
             yield rows
 
-    def _given_centers(self, init: Any, rows: Rows) -> np.ndarray:
-        """An array of centers in the input's units, as points that this metric can start from."""
-        return self._metric.project(rows.view.to_points(checked_centers(init, self.n_clusters, rows.n_features)))
-
     def _keep(self, data: Data, rows: Rows, run: Run) -> None:
         """Set every fitted attribute but `labels_`."""
         self._keep_run(data, rows, run)
         self.mean_, self.scale_ = rows.view.mean, rows.view.deviation
         self.n_features_in_, self.features_, self.nodata_ = data.n_features, data.features, data.nodata
         self.map_ndim_ = data.map_ndim
-        self.__dict__.pop("feature_names_in_", None)
-        if data.feature_names is not None:
-            self.feature_names_in_ = np.array(data.feature_names, object)
+        for name, given in ("feature_names_in_", data.feature_names), ("feature_keys_", data.feature_keys):
+            self.__dict__.pop(name, None)
+            if given is not None:
+                setattr(self, name, np.array(given, object))
 
     def _keep_run(self, data: Data, rows: Rows, run: Run) -> None:
         self.cluster_centers_ = rows.view.to_input(run.result.centers)
@@ -169,7 +163,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _reopen(self, X: Any) -> Data:
         check_is_fitted(self)
-        data = reopen(X, self.features_, self.nodata_, getattr(self, "feature_names_in_", None), self.map_ndim_)
+        data = reopen(X, self._training)
         if data.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {data.n_features} features, but {type(self).__name__} is expecting "
@@ -190,6 +184,11 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _points(self) -> np.ndarray:
         """The centers in the units that distances are measured in."""
         return self._view().to_points(self.cluster_centers_)
+
+    @property
+    def _training(self) -> Training:
+        names, keys = (tuple(getattr(self, name, ())) or None for name in ("feature_names_in_", "feature_keys_"))
+        return Training(self.features_, self.nodata_, names, keys, self.map_ndim_)
 
     @property
     def _metric(self) -> Metric:

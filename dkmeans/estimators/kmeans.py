@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from dkmeans.data import Data
 from dkmeans.engine import Rows
 from dkmeans.estimators.base import CenterModel
 from dkmeans.estimators.checkpoint import Checkpoint
-from dkmeans.estimators.parameters import generator
+from dkmeans.estimators.parameters import generator, given_centers
 
 _RANDOM_RUNS = 10
 
@@ -36,12 +37,13 @@ class KMeans(CenterModel):
     ----------
     n_clusters : int, default 8
     metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default "euclidean"
-        Manhattan centers are medians; cosine centers have length one.
+        Manhattan centers are medians; cosine centers have length one, in the units of the distances.
     init : {"k-means||", "k-means++", "random"} or array, default "k-means||"
         The first two name the same: oversampling, greedy k-means++ and a local search. "random" draws
         distinct rows. From those or from an array the iterations are plain Lloyd's.
     n_init : int or "auto", default "auto"
         Independent runs, which share each pass; the best is kept. "auto" is one, or ten for "random".
+        From an array there is one run.
     max_iter : int, default 300
         Iterations over all rows, at most.
     tol : float, default 1e-4
@@ -65,7 +67,8 @@ class KMeans(CenterModel):
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters, n_features)
-        In the input's units. Largest cluster first, unless `init` is an array.
+        In the input's units. Largest cluster first, by the sizes before the final assignment, unless
+        `init` is an array.
     labels_ : int32 array
         In the input's shape less the feature axis, lazy if the input is; -1 for a missing row.
     inertia_ : float
@@ -84,6 +87,8 @@ class KMeans(CenterModel):
     n_features_in_ : int
     feature_names_in_ : array of str
         Only if the features have names.
+    feature_keys_ : array of str
+        Only if the features have numbers or descriptions instead, by which `predict` puts them in order.
 
     Examples
     --------
@@ -124,12 +129,16 @@ class KMeans(CenterModel):
         self.random_state = random_state
 
     def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+        given = given_centers(self.init, self.n_clusters, data)
+        if given is not None and self.n_init not in ("auto", 1):
+            message = f"Runs from the same centers are the same, so one is made, not n_init={self.n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
         checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
-        return functools.partial(self._cluster, checkpoint=checkpoint)
+        return functools.partial(self._cluster, given, checkpoint)
 
-    def _cluster(self, rows: Rows, checkpoint: Checkpoint | None = None) -> Run:
+    def _cluster(self, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Run:
         stored = checkpoint.resume(rows) if checkpoint else None
-        runs = stored or [Run(centers) for centers in self._starts(rows)]
+        runs = stored or [Run(centers) for centers in self._starts(rows, given)]
         states = self._iterate(rows, runs)
         run = best_of(checkpoint.follow(rows, runs, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
@@ -140,13 +149,13 @@ class KMeans(CenterModel):
 
     def _n_runs(self) -> int:
         if not isinstance(self.init, str):
-            return 1  # Runs from the same centers are the same.
+            return 1
         return int(self.n_init) if self.n_init != "auto" else _RANDOM_RUNS if self.init == "random" else 1
 
-    def _starts(self, rows: Rows) -> list[np.ndarray]:
+    def _starts(self, rows: Rows, given: np.ndarray | None) -> list[np.ndarray]:
         """Starting centers for each run, from the same passes."""
-        if not isinstance(self.init, str):
-            return [self._given_centers(self.init, rows)]
+        if given is not None:
+            return [self._metric.project(rows.view.to_points(given))]
         ks = [self.n_clusters] * self._n_runs()
         if self.init == "random":
             return seeding.random_rows(rows, ks, generator(self.random_state))

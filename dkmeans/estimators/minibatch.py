@@ -1,5 +1,7 @@
 """`MiniBatchKMeans`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -7,9 +9,10 @@ import numpy as np
 from dkmeans.algorithms import minibatch, seeding
 from dkmeans.algorithms.lloyd import Rules, Run
 from dkmeans.algorithms.sampling import Sample
+from dkmeans.data import Data
 from dkmeans.engine import Rows, open_rows
 from dkmeans.estimators.base import CenterModel
-from dkmeans.estimators.parameters import generator
+from dkmeans.estimators.parameters import generator, given_centers
 from dkmeans.estimators.progress import progress
 
 
@@ -98,8 +101,8 @@ class MiniBatchKMeans(CenterModel):
         options = {"weights": sample_weight, "memory_limit": self.memory_limit}
         with open_rows(data, k, view=self._view(), **options) as rows, progress(rows, self.verbose):
             means, _ = minibatch.step(rows, minibatch.RunningMeans(*past), self._metric)
-            result = self._metric.measure(rows, {0: means.centers})[0]
-            self._keep_run(data, rows, Run(means.centers, 1, (result.cost,), latest=result))
+            result = self._metric.measure(rows, {0: rows.view.storable(means.centers)})[0]
+            self._keep_run(data, rows, Run(result.centers, 1, (result.cost,), latest=result))
             self.running_sums_, self.running_weights_ = means.sums, means.weights
             self._warn_of_missing(data)
             self._keep_labels(data, rows)
@@ -113,21 +116,24 @@ class MiniBatchKMeans(CenterModel):
                 "use KMeans for that metric."
             )
 
-    def _cluster(self, rows: Rows) -> Run:
+    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+        return functools.partial(self._cluster, given_centers(self.init, self.n_clusters, data))
+
+    def _cluster(self, given: np.ndarray | None, rows: Rows) -> Run:
         k, rng = self.n_clusters, generator(self.random_state)
         asked = 0 if self.batch_size == "auto" else int(self.batch_size)
         rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         sample = minibatch.draw_sample(rows, k, asked, rng)
-        centers = self._start(rows, sample, rng)
+        centers = self._start(given, sample, rng)
         run = minibatch.descend(sample, centers, asked or minibatch.usual_batch_size(k), rules)
         run = minibatch.finish(rows, run, rules)
         self.running_sums_, self.running_weights_ = run.result.totals.sums, run.result.totals.weights.copy()
         return run
 
-    def _start(self, rows: Rows, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def _start(self, given: np.ndarray | None, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
-        if not isinstance(self.init, str):
-            return self._given_centers(self.init, rows)
+        if given is not None:
+            return self._metric.project(sample.view.to_points(given))
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
         return minibatch.searched(sample, k, self._metric, rng)

@@ -9,6 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from dkmeans.algorithms.metric import METRICS
+from dkmeans.data import Data
+from dkmeans.data.catalog import reordering
 from dkmeans.engine import parse_limit
 
 # Clusters x features. Each task handles a few float64 arrays of this size: 1 GiB apiece at the limit.
@@ -65,8 +67,11 @@ def check_size(k: int, n_features: int) -> None:
         )
 
 
-def checked_centers(init: Any, k: int, n_features: int) -> np.ndarray:
-    centers = np.array(init, dtype=np.float64, order="C")
+def given_centers(init: Any, k: int, data: Data) -> np.ndarray | None:
+    """The starting centers, or None if `init` names a seeding. A dataframe's columns are matched by name."""
+    if isinstance(init, str):
+        return None
+    centers, n_features = np.array(init, dtype=np.float64, order="C"), data.n_features
     if centers.shape != (k, n_features):
         raise ValueError(
             f"The shape of the initial centers {centers.shape} does not match the number of clusters "
@@ -74,7 +79,8 @@ def checked_centers(init: Any, k: int, n_features: int) -> np.ndarray:
         )
     if not np.isfinite(centers).all():
         raise ValueError("The initial centers contain NaN or infinity.")
-    return centers
+    order = reordering(tuple(map(str, getattr(init, "columns", ()))), data.feature_names or data.feature_keys)
+    return centers.take(order, axis=1) if order else centers
 
 
 def generator(random_state: Any) -> np.random.Generator:

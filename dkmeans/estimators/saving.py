@@ -90,8 +90,8 @@ def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] 
             "it is damaged, or needs a newer dkmeans."
         ) from None
     fitted["cluster_centers"] = fitted.pop("centers")
-    if fitted.get("feature_names_in") is not None:
-        fitted["feature_names_in"] = np.array(fitted["feature_names_in"], dtype=object)
+    for name in fitted.keys() & {"feature_names_in", "feature_keys"}:
+        fitted[name] = np.array(fitted[name], dtype=object)
     vars(model).update({f"{name}_": value for name, value in fitted.items()})
     return model
 

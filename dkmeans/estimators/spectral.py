@@ -1,5 +1,6 @@
 """`SpectralKMeans`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,9 @@ class SpectralKMeans(CenterModel):
 
     def _given_landmarks(self) -> int | None:
         return None if self.n_landmarks == "auto" else int(self.n_landmarks)
+
+    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+        return self._cluster
 
     def _cluster(self, rows: Rows) -> Run:
         count, rng = self._given_landmarks(), generator(self.random_state)

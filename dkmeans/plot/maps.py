@@ -1,6 +1,7 @@
 """Labels as an image."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def label_map(labels: Any, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
+    if isinstance(labels, str | os.PathLike):
+        raise TypeError("label_map takes an array. Open stored labels first, as in xarray.open_zarr(path).labels.")
     if np.ndim(labels) != 2:
         raise ValueError(
             f"A label map has two dimensions, but these labels have the shape {np.shape(labels)}. "

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from dkmeans.algorithms.clustering import LABELS, check_weight, label
 from dkmeans.algorithms.sampling import Sample, draw_by_weight
 from dkmeans.estimators import KMeans, SpectralKMeans
+from dkmeans.estimators.base import CenterModel
 from dkmeans.extras import require
 from dkmeans.plot.projection import Projection, project
 from dkmeans.plot.style import INK, name_axes, new_axes, open_frame, palette
@@ -92,6 +93,8 @@ def iterations(model: KMeans, X: Any) -> Any:
 
 
 def _sample(model: Any, X: Any) -> Sample:
+    if not isinstance(model, CenterModel):
+        raise TypeError(f"The first argument must be a fitted dkmeans model; got {type(model).__name__}.")
     data = model._reopen(X)
     with model._rows_once(data) as rows:
         sample, n_rows = draw_by_weight(rows, min(_MOST_DOTS, _MOST_VALUES // data.n_features), seed=0)

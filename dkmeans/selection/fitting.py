@@ -135,7 +135,7 @@ def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
 
 
 def _checked_ks(k: Any) -> list[int]:
-    if not np.iterable(k):
+    if isinstance(k, str) or not np.iterable(k):
         raise ValueError(f"k must be the numbers of clusters to try, such as range(2, 11); got {k!r}.")
     ks = list(itertools.islice(k, MAX_SWEEP_LENGTH + 1))
     if len(ks) > MAX_SWEEP_LENGTH:

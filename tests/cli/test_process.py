@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import psutil
 import pytest
 
@@ -24,7 +23,7 @@ def test_help_imports_nothing_heavy():
 STALLING = """
 import numpy, pathlib, sys, time
 from dkmeans import KMeans
-from dkmeans.cli import main
+from dkmeans.cli import program
 
 def stall(block):
     pathlib.Path("stalled").touch()
@@ -34,25 +33,26 @@ def fit(self, data, fit=KMeans.fit):
     self.labels_ = fit(self, data).labels_.map_blocks(stall, meta=numpy.empty(0, "int32"))
 
 KMeans.fit = fit
-sys.exit(main())
+sys.exit(program())
 """
 
 
-@pytest.mark.parametrize("where", [[], ["--workers", "1"]])
-def test_ctrl_c_ends_the_job_and_leaves_nothing(tmp_path, where):
-    np.save(tmp_path / "rows.npy", np.arange(8.0).reshape(4, 2))
-    command = [sys.executable, "-c", STALLING, "fit", "rows.npy", "-k", "2", "-o", "out.zarr", *where]
+@pytest.mark.parametrize(("where", "stop"), [([], "SIGINT"), (["--workers", "1"], "SIGINT"), ([], "SIGTERM")])
+def test_an_interrupted_job_ends_and_leaves_nothing(tmp_path, monkeypatch, where, stop):
+    (tmp_path / "rows.csv").write_text("a,b\n0,1\n2,3\n4,5\n")
+    monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(tmp_path))
+    command = [sys.executable, "-c", STALLING, "fit", "rows.csv", "-k", "2", "-o", "out.zarr", *where]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as job:
         try:
             while not (tmp_path / "stalled").exists():
                 assert job.poll() is None, job.stderr.read()
                 time.sleep(0.05)
             children = psutil.Process(job.pid).children(recursive=True)
-            os.killpg(job.pid, signal.SIGINT)  # A terminal signals the whole group.
+            os.killpg(job.pid, signal.Signals[stop])  # A terminal signals the whole group.
             # The pipe closes only once every process that inherited it has ended.
             _, errors = job.communicate(timeout=2)
         finally:
             job.kill()
     assert bool(children) == bool(where)
     assert (job.returncode, errors) == (130, b"dkmeans: interrupted\n")
-    assert sorted(os.listdir(tmp_path)) == ["rows.npy", "stalled"]
+    assert sorted(os.listdir(tmp_path)) == ["rows.csv", "stalled"]

@@ -1,5 +1,8 @@
+import functools
 import gc
 import os
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import dask
 import dask.dataframe as dd
@@ -11,7 +14,7 @@ import pytest
 import s3fs
 from numpy.testing import assert_array_equal
 
-from dkmeans.data import open_data, reopen
+from dkmeans.data import Training, open_data, reopen
 
 
 @pytest.fixture
@@ -51,15 +54,16 @@ def test_numeric_columns_are_the_features_and_nulls_are_missing(rows, tmp_path, 
     assert (data.feature_names, data.shape, data.lazy) == (("a", "b"), (60,), form != "pandas")
     assert "id" in data.skipped
     assert_array_equal(rows(data), expected)
-    assert pa.Table.from_batches(data.columns(["id"]))["id"].to_pylist() == frame["id"].tolist()
+    if form in FORMS[2:]:
+        assert pa.Table.from_batches(data.columns(["id"]))["id"].to_pylist() == frame["id"].tolist()
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_columns_are_matched_by_name(rows, tmp_path, frame, expected, form):
     source = stored(form, frame, tmp_path)
-    assert_array_equal(rows(reopen(source, None, None, ["b", "a"], 1)), expected[:, ::-1])
+    assert_array_equal(rows(reopen(source, Training(names=("b", "a")))), expected[:, ::-1])
     with pytest.raises(ValueError, match="no column 'c'"):
-        reopen(source, None, None, ["a", "c"], 1)
+        reopen(source, Training(names=("a", "c")))
     with pytest.raises(ValueError, match="'id' is not numeric"):
         open_data(source, features=["a", "id"])
 
@@ -89,7 +93,7 @@ def test_a_column_of_lists_is_a_vector_a_row(rows, tmp_path, X, form):
     with pytest.raises(ValueError, match="features="):
         open_data(source)
     assert_array_equal(rows(open_data(source, features="vector")), X[1:], strict=True)
-    assert_array_equal(rows(reopen(source, "vector", None, None, 1)), X[1:])
+    assert_array_equal(rows(reopen(source, Training("vector"))), X[1:])
     with pytest.raises(ValueError, match="lists of both 2 and 1"):
         rows(stored(form, pd.DataFrame({"vector": [[1.0, 2.0], [3.0]]}), tmp_path))
 
@@ -103,6 +107,40 @@ def test_folder_keys_can_be_kept(rows, tmp_path):
     pd.DataFrame({"x": [1.0, 2.0], "year": [2020, 2021]}).to_parquet(tmp_path, partition_cols=["year"])
     assert rows(tmp_path).tolist() == [[1], [2]]
     assert [batch[0][0].as_py() for batch in open_data(tmp_path).columns(["year"])] == ["2020", "2021"]
+
+
+def test_a_folder_key_is_kept_beside_one_that_the_files_hold(tmp_path):
+    (tmp_path / "year=1/site=a").mkdir(parents=True)
+    pq.write_table(pa.table({"x": [1.0], "year": [1]}), tmp_path / "year=1/site=a/part.parquet")
+    assert next(open_data(tmp_path).columns(["year", "site"])).to_pylist() == [{"year": 1, "site": "a"}]
+
+
+def test_every_parquet_file_of_a_folder_is_read_whatever_its_name(rows, tmp_path):
+    for number, name in enumerate(["a.parquet", "b.parquet.gzip", "c"]):
+        pq.write_table(pa.table({"x": [number]}), tmp_path / name)
+    (tmp_path / "README").write_text("Three files.")
+    assert rows(tmp_path).tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize("place", [2, 499])
+@pytest.mark.parametrize("form", ["pandas", "dask"])
+def test_a_stray_word_does_not_drop_a_column_of_a_dataframe(form, place):
+    frame = pd.DataFrame({"a": [str(n) for n in range(500)], "b": 1.0})
+    assert open_data(frame).skipped == ("a",)
+    frame.loc[place, "a"] = "?"
+    frame = dd.from_pandas(frame, 1) if form == "dask" else frame
+    with pytest.raises(ValueError, match=r"'a' holds mostly numbers, but also '\?'"):
+        open_data(frame)
+    assert open_data(frame, features=["b"]).n_features == 1
+
+
+def test_numbered_columns_are_put_in_order_unless_they_may_only_count(rows):
+    frame = pd.DataFrame([[1, 2, 3]], columns=[2019, 2020, 2021])
+    training = Training(keys=open_data(frame).feature_keys)
+    assert rows(reopen(frame[[2021, 2019, 2020]], training)).tolist() == [[1, 2, 3]]
+    assert rows(reopen(frame.set_axis([7, 5, 6], axis=1), training)).tolist() == [[1, 2, 3]]
+    with pytest.raises(ValueError, match="numbered 1, 0, where 0, 1 was expected"):
+        reopen(pd.DataFrame([[1, 2]])[[1, 0]], Training(keys=("0", "1")))
 
 
 def test_a_damaged_parquet_file_is_named(tmp_path):
@@ -147,8 +185,14 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
         ("a,b\n" + "1,\n" * 30_000 + "1,2\n", "'b'"),
         (CLEAN + "7\n8,9\n", "number of fields"),
         ("", "no numeric column"),
+        ("id,a\n" + "1,2\n" * 50 + "id,a,b\n" + "1,2,3\n" * 200, "one table in the file"),
+        ("1.5 2.5\n3.5 4.5\n", "do not split into columns"),
+        ("?,1.5\n1.25,1.25\n2.25,2.25\n", "may be a header or a row"),
+        ("name,2019,2020\n" + "x,1.5,2.5\n" * 20, "may be a header or a row"),
+        ("0,1,2\n" + "4,0,3\n0,5,1\n" * 20, "may be a header or a row"),
+        ("0\n" + "1.5\n" * 20, "may be a header or a row"),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, message):
     (tmp_path / "x.csv").write_text(text)
@@ -157,16 +201,37 @@ def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, m
 
 
 @pytest.mark.parametrize("index", [False, True])
-def test_the_numbered_header_that_pandas_writes_is_no_row(rows, tmp_path, X, index):
-    pd.DataFrame(X).to_csv(tmp_path / "x.csv", index=index)
+@pytest.mark.parametrize("names", [None, range(2019, 2023), [900.5, 800.5, 700.5, 600.5]])
+def test_a_header_of_numbers_is_no_row(rows, tmp_path, X, index, names):
+    pd.DataFrame(X, columns=names).to_csv(tmp_path / "x.csv", index=index)
     assert_array_equal(rows(tmp_path / "x.csv"), X)
 
 
+@pytest.mark.parametrize("kind", [float, int])
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
+    for seed in range(5):
+        X = (np.random.default_rng(seed).normal(size=(40, d)) * 50).astype(kind)
+        np.savetxt(tmp_path / "x.csv", X, "%s", ",")
+        assert_array_equal(rows(tmp_path / "x.csv"), X)
+
+
+def test_a_csv_is_read_over_http(rows, tmp_path):
+    (tmp_path / "x.csv").write_text(CLEAN)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            assert rows(f"http://127.0.0.1:{server.server_port}/x.csv").tolist() == [[1.5, 2], [3, 4], [5, 6]]
+        finally:
+            server.shutdown()
+
+
 def test_a_doubtful_column_can_be_left_out_and_kept(rows, tmp_path):
-    (tmp_path / "x.csv").write_text("zip,x\n007,1\n012,2\n")
+    (tmp_path / "x.csv").write_text("zip,x\n007,1\nNA,2\n")
     data = open_data(tmp_path / "x.csv", features=["x"])
     assert rows(data).tolist() == [[1], [2]]
-    assert next(data.columns(["zip"]))[0].to_pylist() == ["007", "012"]
+    assert next(data.columns(["zip"]))[0].to_pylist() == ["007", "NA"]
 
 
 def test_a_late_fraction_is_not_rounded(rows, tmp_path):

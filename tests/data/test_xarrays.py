@@ -1,16 +1,18 @@
 import dask.array as da
 import numpy as np
 import pytest
+import rasterio
 import rioxarray
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dkmeans.data import open_data, reopen
+from dkmeans.data import Training, open_data, reopen
 
 # rioxarray multiplies affine transforms in a way that the affine package warns of.
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning")
 
 BANDS = ["red", "green", "blue"]
+NAMED = Training("band", names=tuple(BANDS), map_ndim=2)
 
 
 @pytest.fixture
@@ -44,13 +46,29 @@ def test_bands_and_variables_are_matched_by_name(rows, scene, pixels):
     shuffled = scene.isel(band=[2, 0, 1])
     variables = xr.Dataset({band: scene.sel(band=band, drop=True) for band in shuffled.band.values.tolist()})
     for source in (shuffled, variables, open_data(shuffled, features="band")):
-        assert_array_equal(rows(reopen(source, "band", None, BANDS, 2), 100), pixels)
+        assert_array_equal(rows(reopen(source, NAMED), 100), pixels)
     with pytest.raises(ValueError, match="no variable 'green'"):
-        reopen(variables.drop_vars("green"), "band", None, BANDS, 2)
+        reopen(variables.drop_vars("green"), NAMED)
+    with pytest.raises(ValueError, match="no feature 'red'"):
+        reopen(scene.assign_coords(band=["swir", "nir", "tir"]), NAMED)
 
 
-def test_weights_are_aligned_by_dimension_name(blocks, scene):
+def test_wavelengths_are_put_in_order(rows, scene, pixels):
+    scene = scene.assign_coords(band=[665, 560, 490])
+    training = Training("band", keys=open_data(scene, features="band").feature_keys, map_ndim=2)
+    assert_array_equal(rows(reopen(scene.sortby("band"), training), 100), pixels)
+
+
+def test_a_dimension_picks_the_one_variable_that_has_it(rows, scene, pixels):
+    dataset = xr.Dataset({"reflectance": scene, "cloud": scene[0].drop_vars("band")})
+    assert_array_equal(rows(open_data(dataset, features="band"), 100), pixels)
+    assert_array_equal(rows(reopen(dataset.isel(band=[2, 0, 1]), NAMED), 100), pixels)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_weights_are_aligned_by_dimension_name_and_coordinate(blocks, scene, flipped):
     weights = xr.DataArray(np.arange(600).reshape(20, 30), dims=("y", "x")).T
+    weights = weights.assign_coords(y=scene.y).sortby("y") if flipped else weights
     for block in blocks(open_data(scene, features="band"), 100, weights=weights):
         assert_array_equal(block.weights, block.positions())
 
@@ -82,10 +100,34 @@ def test_the_path_of_one_variable_finds_its_coordinates(rows, tmp_path, scene, p
     assert_map_lines_up(data, scene)
 
 
-def test_unsigned_bytes_of_classic_netcdf(rows, tmp_path):
+@pytest.mark.parametrize("name", ["classic.nc", "v3.zarr"])
+def test_unsigned_bytes_that_are_stored_as_signed(rows, tmp_path, name):
     stored = xr.DataArray(np.int8([[1], [-2], [-1]]), attrs={"_Unsigned": "true", "_FillValue": np.int8(-1)})
-    stored.to_netcdf(tmp_path / "x.nc", engine="scipy")
-    assert rows(tmp_path / "x.nc").tolist() == [[1], [254]]
+    WRITERS[name](stored, tmp_path / name)
+    assert rows(tmp_path / name).tolist() == rows(stored).tolist() == [[1], [254]]
+
+
+def test_the_calendars_of_climate_models_open(rows, tmp_path, X):
+    time = "time", np.arange(100), {"units": "days since 2000-01-01", "calendar": "noleap"}
+    xr.DataArray(X, {"time": time}, ("time", "depth")).to_netcdf(tmp_path / "x.nc", engine="h5netcdf")
+    assert_array_equal(rows(tmp_path / "x.nc", 100), X)
+
+
+def test_the_bands_of_a_geotiff_are_chosen_by_position_and_ordered_by_description(rows, tmp_path, scene, pixels):
+    scene.assign_attrs(long_name=tuple(BANDS)).rio.to_raster(tmp_path / "rgb.tif")
+    scene[::-1].assign_attrs(long_name=tuple(BANDS[::-1])).rio.to_raster(tmp_path / "bgr.tif")
+    training = Training(keys=open_data(tmp_path / "rgb.tif").feature_keys, map_ndim=2)
+    assert_array_equal(rows(reopen(tmp_path / "bgr.tif", training), 600), pixels)
+    with rioxarray.open_rasterio(tmp_path / "rgb.tif") as opened:
+        assert_array_equal(rows(reopen(opened.sel(band=[3, 1, 2]), training), 600), pixels)
+    assert_array_equal(rows(reopen(tmp_path / "rgb.tif", Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
+
+
+def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixels):
+    scene.rio.to_raster(tmp_path / "x.tif")
+    with rasterio.open(tmp_path / "x.tif", "r+") as file:
+        file.write_mask(np.arange(600).reshape(20, 30) >= 30)
+    assert_array_equal(rows(tmp_path / "x.tif", 600), pixels[30:])
 
 
 def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
@@ -104,7 +146,13 @@ def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
 @pytest.mark.filterwarnings("ignore:(Scales|Offsets) differ across bands")
 def test_bands_with_scales_of_their_own(rows, tmp_path, scene, pixels):
     scene.assign_attrs(scales=(1.0, 0.5, 2.0), offsets=(0.0, 1.0, 2.0)).rio.to_raster(tmp_path / "x.tif")
-    assert_array_equal(rows(tmp_path / "x.tif", 600), pixels * [1, 0.5, 2] + [0, 1, 2])
+    expected = pixels * [1, 0.5, 2] + [0, 1, 2]
+    assert_array_equal(rows(tmp_path / "x.tif", 600), expected)
+    with rioxarray.open_rasterio(tmp_path / "x.tif") as opened:
+        picked = opened.sel(band=[3, 1]).transpose(..., "band")
+        assert_array_equal(rows(open_data(picked, features="band"), 600), expected[:, [2, 0]])
+        opened.to_dataset(name="bands").to_zarr(tmp_path / "x.zarr", consolidated=False)
+    assert_array_equal(rows(open_data(tmp_path / "x.zarr", features="band"), 600), expected)
 
 
 @pytest.mark.parametrize("name", ["x.tif", "x.nc"])

@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
@@ -130,3 +131,30 @@ def test_cosine_ignores_length_and_leaves_out_rows_of_zeros():
         model = fit([[1, 0], [9e200, 0], [0, 1e-200], [0, 9], [0, 0]], metric="cosine")
     assert model.cluster_centers_.tolist() == [[0, 1], [1, 0]]
     assert model.labels_.tolist() == [1, 1, 0, 0, -1]
+
+
+def test_a_feature_that_is_constant_but_for_rounding_is_not_standardized():
+    X = np.random.default_rng(0).random((300, 4))
+    total = (X / X.sum(axis=1, keepdims=True)).sum(axis=1)
+    plain, padded = (KMeans(3, standardize=True, random_state=0).fit(rows) for rows in (X, np.c_[X, total]))
+    assert padded.scale_[-1] == 1
+    assert padded.inertia_ == pytest.approx(plain.inertia_)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "euclidean"])
+def test_ties_break_alike_in_the_fit_and_after_it(metric, standardize):
+    for seed in range(8):
+        X = np.random.default_rng(seed).integers(1, 6, (2000, 4))
+        options = {"metric": metric, "standardize": standardize, "tol": 0}
+        model = KMeans(6, random_state=seed, **options).fit(X)
+        assert np.bincount(model.predict(X)).tolist() == model.cluster_sizes_.tolist()
+        if metric != "chebyshev":
+            assert KMeans(6, init=model.cluster_centers_, **options).fit(X).inertia_ == pytest.approx(model.inertia_)
+
+
+def test_starting_centers_are_matched_by_name_and_run_once():
+    frame = pd.DataFrame({"a": [0, 1, 10, 11], "b": [50, 50, 0, 0]})
+    with pytest.warns(RuntimeWarning, match="n_init=3"):
+        model = KMeans(2, init=frame.loc[[2, 0], ["b", "a"]], n_init=3, max_iter=1).fit(frame)
+    assert model.cluster_centers_.tolist() == [[10.5, 0], [0.5, 50]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.data.catalog import Catalog
+from dkmeans.data.catalog import Catalog, Names
 from dkmeans.data.formats.arrays import DaskSource, MemorySource, NpySource
 from dkmeans.data.formats.cubes import Cube
 from dkmeans.data.location import Location
@@ -40,6 +40,17 @@ def discover(source: Any, storage_options: dict[str, Any] | None = None) -> tupl
 
         return from_zarr(source), place_of(source)
     return _from_object(source), None
+
+
+def aligned(values: Any, like: Any, dims: Names | None) -> Any:
+    """A DataArray of weights or labels with its dimensions, and its cells along them, in the order of `like`."""
+    if not (dims and is_a(values, "xarray", "DataArray") and set(values.dims) == set(dims)):
+        return values
+    for dim, theirs in getattr(like, "indexes", {}).items():
+        own = values.indexes.get(dim)
+        if dim in dims and own is not None and own.is_unique and not own.equals(theirs) and set(own) == set(theirs):
+            values = values.sel({dim: theirs})
+    return values.transpose(*dims)
 
 
 def _from_object(source: Any) -> Catalog:
@@ -79,7 +90,7 @@ def _from_path(location: Location) -> Catalog:
 
         return Delimited(location)
     if suffix in _NETCDF + _GEOTIFF:
-        from dkmeans.data.formats.xarrays import from_geotiff, from_netcdf
+        from dkmeans.data.formats.scenes import from_geotiff, from_netcdf
 
         return from_netcdf(location) if suffix in _NETCDF else from_geotiff(location)
     if suffix == ".npy":

@@ -5,11 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from dask.task_spec import Task
-
-from dkmeans.data.boxes import Box, Edges
-from dkmeans.data.catalog import Catalog, Features, Layout, Names, as_list, find, listing
+from dkmeans.data.catalog import Catalog, Features, Layout, Names, Training, as_list, find, listing
+from dkmeans.data.formats.derived import StackSource, UnsignedSource
 from dkmeans.data.recipe import Encoding, kernel_dtype
 from dkmeans.data.source import Source
 
@@ -23,10 +20,23 @@ class Cube(Catalog):
     dims: Names | None = None
     ticks: Mapping[str, Names] | None = None  # for the dimensions whose positions have names
     dress: Callable[[Names, Any], Any] | None = None  # takes the label map's dimensions, and the map
+    banded: int = 0  # the axis along which several encodings lie
     default: int | None = None  # the feature axis, where the format settles it
+    keys: Mapping[str, Sequence[Any]] | None = None  # for dimensions whose positions have numbers or descriptions
+
+    @classmethod
+    def declared(cls, source: Source, attributes: Mapping[str, Any], *missing: Any) -> "Cube":
+        """`source`, to be decoded as its attributes say, and with `missing` as further marks."""
+        if source.dtype.kind not in "biuf":
+            return cls(source)
+        if attributes.get("_Unsigned") == "true" and source.dtype.kind == "i":
+            source = UnsignedSource(source)
+        encoding = Encoding.declared(source.dtype, attributes, *missing)
+        return cls(source, [encoding] if encoding != Encoding(source.dtype) else ())
 
     def select(self, features: Features) -> Layout:
         source, dims = self.source, self.dims
+        kernel_dtype(source.dtype)
         if source.ndim < 2:
             raise ValueError(
                 f"Expected a 2D array of rows and features, got a {source.ndim}D array instead. Reshape your "
@@ -36,24 +46,29 @@ class Cube(Catalog):
         if not (dims or wanted or self.encodings):
             return Layout(source, axis)
         names = self.ticks.get(dims[axis]) if dims and self.ticks else None
-        count = source.length(axis)
-        take = find(wanted, names or range(count), "feature") if wanted else None
-        if take and names:
-            names = tuple(names[position] for position in take)
+        keys = tuple(map(str, self.keys.get(dims[axis], ()))) if dims and self.keys and not names else None
+        take = find(wanted, names or range(source.length(axis)), "feature") if wanted else None
         encodings = self.encodings
-        if len(encodings) > 1 and axis != 0:
+        if len(encodings) > 1 and axis != self.banded:
             raise ValueError("The bands have scales of their own, so they must be the features.")
-        if len(encodings) > 1 and take:
-            encodings = [encodings[position] for position in take]
+        if take:
+            names, keys = (each and tuple(each[position] for position in take) for each in (names, keys))
+            encodings = [encodings[position] for position in take] if len(encodings) > 1 else encodings
         others = dims and dims[:axis] + dims[axis + 1 :]
         dress = functools.partial(self.dress, others) if self.dress and others else None
-        return Layout(source, axis, encodings, names, take, (), others, dress)
+        return Layout(source, axis, encodings, names, take, (), others, dress, keys or None)
+
+    @property
+    def handles(self) -> set[str]:
+        """The names of its dimensions, and of the positions along them."""
+        return set(self.dims or ()).union(*(self.ticks or {}).values())
 
     def _axis(self, features: Features) -> tuple[int, list[Any] | None]:
         """The feature axis, and the features wanted from it if not all."""
         ndim, dims = self.source.ndim, self.dims or ()
-        if features is None and (ndim == 2 or self.default is not None):
-            return 1 if self.default is None else self.default, None
+        usual = 1 if ndim == 2 and self.default is None else self.default
+        if features is None and usual is not None:
+            return usual, None
         if isinstance(features, int) and -ndim <= features < ndim:
             return features % ndim, None
         wanted = as_list(features)
@@ -62,26 +77,29 @@ class Cube(Catalog):
         for dim, names in (self.ticks or {}).items():
             if any(name in names for name in wanted):
                 return dims.index(dim), wanted
-        if isinstance(features, list) and ndim == 2 and all(isinstance(each, int) for each in wanted):
-            return 1, wanted
+        if isinstance(features, list) and usual is not None and _are_positions(wanted):
+            return usual, [int(each) for each in wanted]
         choices = ", ".join(
             f"{dims[axis] if dims else axis!r} (length {self.source.length(axis)})" for axis in range(ndim)
         )
         problem = f"The array has {ndim} dimensions" if features is None else f"features={features!r} names no axis"
         raise ValueError(f"{problem}. Say with features= which axis holds the features: {choices}.")
 
-    def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
-        if names and any(name in ticks for ticks in (self.ticks or {}).values() for name in names):
+    def recall(self, training: Training) -> Features:
+        features, names, dims, ticks = training.features, training.names, self.dims or (), self.ticks or {}
+        if names and any(name in each for each in ticks.values() for name in names):
             return list(names)
         wanted = as_list(features)
-        if len(wanted) == 1 and wanted[0] in (self.dims or ()):
+        if len(wanted) == 1 and wanted[0] in dims:
+            if names and wanted[0] in ticks:
+                find(names, ticks[wanted[0]], "feature")
             return features
-        if self.default is not None:
-            return None
         # Axis numbers and positions mean nothing once a cube is flattened to rows, or the reverse.
-        alike = (map_ndim == 1) == (self.source.ndim == 2)
-        positional = isinstance(features, int) or not names
-        return features if alike and positional and all(isinstance(each, int) for each in wanted) else None
+        alike = (training.map_ndim == 1) == (self.source.ndim == 2)
+        positional = self.default is None if isinstance(features, int) else not names and _are_positions(wanted)
+        if alike and positional:
+            return features
+        return "band" if "band" in dims and self.source.ndim > 2 else None
 
     def companion(self) -> Source:
         if any(encoding.packed for encoding in self.encodings):
@@ -97,12 +115,12 @@ class Group(Catalog):
     variable: Callable[[str], Cube]
 
     def select(self, features: Features) -> Layout:
-        if len(self.names) == 1 and self.names[0] not in as_list(features):
-            return self.variable(self.names[0]).select(features)
+        if only := self._only(features):
+            return only.select(features)
         if features is None or isinstance(features, int):
             raise ValueError(
                 f"The group has {len(self.names)} arrays: {listing(self.names)}. List those that are the "
-                "features with features=, or open one of them alone (GROUP/NAME) and give its feature axis."
+                "features with features=, or name a dimension that only one of them has, or open one alone."
             )
         names = tuple(self.names[position] for position in find(as_list(features), self.names, "variable"))
         cubes = [self.variable(name) for name in names]
@@ -118,38 +136,27 @@ class Group(Catalog):
         stack = Cube(StackSource([cube.source for cube in cubes]), encodings, dims, None, first.dress)
         return replace(stack.select(0), names=names)
 
-    def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
-        if len(self.names) == 1 and self.names[0] not in (names or ()):
-            return self.variable(self.names[0]).recall(features, names, map_ndim)
-        return list(names) if names else None
+    def recall(self, training: Training) -> Features:
+        names: list[Any] = list(training.names or ())
+        only = None if set(names) & set(self.names) else self._only(training.features)
+        return only.recall(training) if only else names or None
+
+    def _only(self, features: Features) -> Cube | None:
+        """The one array within which `features` can lie, if they are not arrays themselves."""
+        wanted = set(as_list(features))
+        if wanted & set(self.names):
+            return None
+        if len(self.names) == 1:
+            return self.variable(self.names[0])
+        cubes = [cube for cube in map(self.variable, self.names) if wanted & cube.handles] if features else []
+        return cubes[0] if len(cubes) == 1 else None
 
     def companion(self) -> Source:
         return self.variable(self.names[0]).companion() if len(self.names) == 1 else super().companion()
 
 
-class StackSource(Source):
-    """Variables of one shape, stacked along a new first axis in the narrowest dtype that holds them all."""
-
-    def __init__(self, variables: Sequence[Source]) -> None:
-        self.variables = variables
-        self.shape = (len(variables), *variables[0].shape)
-        self.dtype = np.result_type(*(variable.dtype for variable in variables))
-        self.lazy = any(variable.lazy for variable in variables)
-        self.counting_passes = max(variable.counting_passes for variable in variables)
-
-    def edges(self, axis: int) -> Edges | None:
-        # The coarsest chunks lead: the edges that all variables share could be the two ends alone.
-        return min(filter(None, (each.edges(axis - 1) for each in self.variables)), key=len, default=None)
-
-    def graph(self) -> dict[Any, Any]:
-        return {key: task for variable in self.variables for key, task in variable.graph().items()}
-
-    def box(self, box: Box) -> Task:
-        return Task(None, _stack, *(variable.box(box[1:]) for variable in self.variables))
-
-
-def _stack(*planes: np.ndarray) -> np.ndarray:
-    return (np.ma if any(map(np.ma.isMaskedArray, planes)) else np).stack(planes)
+def _are_positions(wanted: Sequence[Any]) -> bool:
+    return all(isinstance(each, int) or str(each).isdecimal() for each in wanted)
 
 
 def _grid(cube: Cube) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ import pandas as pd
 from dask.task_spec import Task, TaskRef
 
 from dkmeans.data.boxes import Box
-from dkmeans.data.catalog import find
+from dkmeans.data.catalog import Features, Layout, find
 from dkmeans.data.formats.arrays import DaskSource
-from dkmeans.data.formats.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.data.formats.tables import SAVED_INDEX, Column, Table, check_widths, side_by_side, span
 from dkmeans.data.recipe import kernel_dtype
 from dkmeans.data.source import Source
-from dkmeans.extras import require
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+# Rows that show a column to be words, and spare converting the rest.
+_GLANCE_ROWS = 100
 
 
 class Frame(Table):
@@ -30,7 +31,18 @@ class Frame(Table):
         self.labels = frame.columns.tolist()
         self.names = tuple(map(str, self.labels))
         self.named = all(isinstance(label, str) for label in self.labels)
-        self.index = frozenset({"Unnamed: 0"})  # what pandas calls a saved index that it reads back
+        self.index = frozenset({SAVED_INDEX})
+
+    def select(self, features: Features) -> Layout:
+        layout = super().select(features)
+        for position, name in enumerate(self.names if features in (None, 1, -1) else ()):
+            if (
+                name in layout.skipped
+                and name not in self.index
+                and pd.api.types.is_string_dtype(self.dtypes[position])
+            ):
+                _check_text(self.sample(position), name)
+        return layout
 
     def column(self, position: int) -> Column | None:
         name, dtype = self.names[position], self.dtypes[position]
@@ -60,14 +72,6 @@ class Frame(Table):
     def source(self, columns: Sequence[Column]) -> Source:
         return FrameSource(self.pick([column.name for column in columns]), columns)
 
-    def parts(self, frame: Any) -> Iterable[Any]:
-        return [frame]
-
-    def columns(self, names: Sequence[str]) -> Iterator[Any]:
-        table = require("pyarrow", "tables").Table
-        parts = self.parts(self.pick(names))
-        return (batch for part in parts for batch in table.from_pandas(part, preserve_index=False).to_batches())
-
 
 class FrameSource(Source):
     lazy = False
@@ -85,11 +89,8 @@ class DaskFrame(Frame):
     """A Dask dataframe."""
 
     def sample(self, position: int) -> Any:
-        present = (part.dropna() for part in self.parts(self.frame[self.labels[position]]))
+        present = (part.compute().dropna() for part in self.frame[self.labels[position]].to_delayed())
         return next((part for part in present if len(part)), pd.Series([], dtype=object))
-
-    def parts(self, frame: Any) -> Iterable[Any]:
-        return (part.compute() for part in frame.to_delayed())
 
     def source(self, columns: Sequence[Column]) -> Source:
         import dask.array
@@ -100,6 +101,20 @@ class DaskFrame(Frame):
         for number, part in enumerate(parts):
             graph[name, number, 0] = Task((name, number, 0), _rows, TaskRef(part.key), columns)
         return DaskSource(dask.array.Array(graph, name, ((math.nan,) * len(parts), (width,)), dtype))
+
+
+def _check_text(column: Any, name: str) -> None:
+    """Refuse numbers that a stray word has turned into text. Text that is all digits is an id."""
+    for values in (column.head(_GLANCE_ROWS), column):
+        values = values.dropna()
+        words = values[pd.to_numeric(values.astype(object), errors="coerce").isna().to_numpy()]
+        if 2 * len(words) >= len(values):
+            return
+    if len(words):
+        raise ValueError(
+            f"Column {name!r} holds mostly numbers, but also {words.iloc[0]!r}. Convert it with "
+            "pandas.to_numeric, or leave it out with features=."
+        )
 
 
 def _rows(frame: Any, columns: Sequence[Column]) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Parquet files and folders, read by row group."""
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box, Edges, edges_of, overlaps
 from dkmeans.data.catalog import find
-from dkmeans.data.formats.tables import Column, Table, check_widths, side_by_side, span
+from dkmeans.data.formats.tables import SAVED_INDEX, Column, Table, check_widths, side_by_side, span
 from dkmeans.data.location import Location, unseen
 from dkmeans.data.source import Source, check_chunk
 from dkmeans.extras import require
@@ -30,7 +31,7 @@ class File:
     """One file of a table. It is opened for each read, so a task carries no footer."""
 
     location: Location
-    keys: Any  # the columns that the folder names give, as an Arrow expression
+    keys: Any = None  # the columns that the folder names give, as an Arrow expression
 
     @contextmanager
     def fragment(self) -> Iterator[Any]:
@@ -52,43 +53,51 @@ class File:
             return fragment.subset(row_group_ids=groups).to_table(schema=schema, use_threads=False)
 
 
-def _files(location: Location) -> tuple[list[File], Any]:
-    """A table's files, with part.2 before part.10, and the schema of the keys in their folders' names."""
+def _tails(location: Location) -> list[str]:
+    """What follows `location` in the path of each of a table's files, with part.2 before part.10."""
     system, root = location.resolve()
     if not system.isdir(root):
-        return [File(location, None)], pa.schema([])
+        return [""]
+
+    def is_parquet(tail: str) -> bool:
+        if re.search(r"\.(parquet|parq|pq)$", tail, re.IGNORECASE):
+            return True
+        with system.open(root + tail, cache_type="none") as file:  # Hive, Athena and others name files freely.
+            return file.read(4) == b"PAR1"
+
     tails = [path.removeprefix(root) for path in system.find(root)]
     tails = [tail for tail in tails if not re.search(r"/[._]|/$", tail)]
-    # Hive and Athena write files without an extension.
-    tails = [tail for tail in tails if re.search(r"(\.parquet|\.parq|\.pq|/[^./]+)$", tail, re.IGNORECASE)]
+    tails = list(itertools.compress(tails, _at_once(is_parquet, tails)))
     if not tails:
         raise ValueError(f"The folder {location} is no Zarr store and holds no Parquet file.")
-    tails.sort(key=lambda tail: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tail))
-    keys = pa.schema({key: pa.string() for tail in tails for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", tail)})
-    folders = ds.HivePartitioning(keys)
-    return [File(Location(location.url + tail, location.options), folders.parse(tail)) for tail in tails], keys
+    return sorted(tails, key=lambda tail: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tail))
+
+
+def _at_once(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    with ThreadPoolExecutor(FOOTER_THREADS) as pool:
+        return list((pool.map if len(items) > 1 else map)(function, items))
 
 
 class Parquet(Table):
     def __init__(self, location: Location) -> None:
         self.location = location
-        files, keys = _files(location)
-        with ThreadPoolExecutor(FOOTER_THREADS) as pool:
-            schemas, lengths = zip(*pool.map(File.footer, files), strict=True)
+        tails = _tails(location)
+        places = [Location(location.url + tail, location.options) for tail in tails]
+        schemas, lengths = zip(*_at_once(File.footer, [File(place) for place in places]), strict=True)
         try:
-            self.schema = pa.unify_schemas(schemas, promote_options="permissive")
+            stored = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise ValueError(f"The files of {location} are not one table: {error}") from None
-        for key in keys:
-            if key.name not in self.schema.names:
-                self.schema = self.schema.append(key)
-            else:  # The files hold this column themselves, in a type of their own.
-                files = [File(file.location, None) for file in files]
+        found = (key for tail in tails for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", tail))
+        # The files may hold such a column themselves, in a type of their own.
+        keys = pa.schema({key: pa.string() for key in found if key not in stored.names})
+        self.schema = pa.schema([*stored, *keys], stored.metadata)
+        files = map(File, places, map(ds.HivePartitioning(keys).parse, tails))
         self.groups = [(file, at) for file, own in zip(files, lengths, strict=True) for at in range(len(own))]
         self.edges = edges_of([length for own in lengths for length in own])
         self.names = tuple(self.schema.names)
         saved = (self.schema.pandas_metadata or {}).get("index_columns", ())
-        unnamed = (name for name in self.names if re.fullmatch(r"__index_level_\d+__|Unnamed: 0", name))
+        unnamed = (name for name in self.names if re.fullmatch(rf"__index_level_\d+__|{SAVED_INDEX}", name))
         self.index = frozenset(name for name in (*saved, *unnamed) if isinstance(name, str))
 
     def column(self, position: int) -> Column | None:

@@ -4,13 +4,16 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dkmeans.data.catalog import Catalog, Features, Layout, Names, as_list, find, listing
+from dkmeans.data.catalog import Catalog, Features, Layout, Names, Training, as_list, find, listing
 from dkmeans.data.recipe import Encoding
 from dkmeans.data.source import Source
+
+# What pandas calls a saved index that it reads back.
+SAVED_INDEX = "Unnamed: 0"
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,12 @@ class Table(Catalog):
         find(names, self.names, "column")
         missing = (math.nan,) if self.nan_is_null else ()
         encodings = [Encoding(each.dtype, missing) for each in columns for _ in range(each.width or 1)]
-        named = self.named and not any(column.width for column in columns)
         used = set(names)
         skipped = tuple(name for name in self.names if name not in used)
-        return Layout(self.source(columns), 1, encodings, names if named else None, skipped=skipped)
+        layout = Layout(self.source(columns), 1, encodings, skipped=skipped)
+        if any(column.width for column in columns):
+            return layout
+        return replace(layout, names=names) if self.named else replace(layout, keys=names)
 
     def without(self, names: Sequence[str]) -> Catalog:
         table = copy.copy(self)
@@ -76,10 +81,11 @@ class Table(Catalog):
             columns.append(column)
         return columns
 
-    def recall(self, features: Features, names: Names | None, map_ndim: int) -> Features:
+    def recall(self, training: Training) -> Features:
+        features, names = training.features, training.names
         if names and self.named:
             return list(names)
-        of_table = map_ndim == 1 and not names and (isinstance(features, list) or features in self.names)
+        of_table = training.map_ndim == 1 and not names and (isinstance(features, list) or features in self.names)
         return features if of_table else None
 
 

@@ -3,6 +3,7 @@
 import base64
 import struct
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import zarr
@@ -11,7 +12,6 @@ from dkmeans.data.catalog import Catalog, Names
 from dkmeans.data.formats.cubes import Cube, Group
 from dkmeans.data.formats.zarr_chunks import ZarrSource
 from dkmeans.data.location import Location
-from dkmeans.data.recipe import Encoding
 
 
 def from_store(location: Location) -> Catalog:
@@ -58,11 +58,12 @@ def _dims(array: Any) -> Names | None:
 
 def _cube(array: Any) -> Cube:
     attributes, fill, dims = dict(array.attrs), array.fill_value, _dims(array)
-    if array.dtype.kind not in "biuf":
-        return Cube(ZarrSource(array), (), dims)
     if isinstance(text := attributes.get("_FillValue"), str) and text.endswith("="):
         (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))  # as xarray writes a float
     # Zero is every writer's default, so it is data, except in format 2 where xarray takes it as declared.
-    declares = fill is not None and (fill != 0 or (dims is not None and array.metadata.zarr_format == 2))
-    encoding = Encoding.declared(array.dtype, attributes, *([fill.item()] if declares else []))
-    return Cube(ZarrSource(array), [encoding] if encoding != Encoding(array.dtype) else (), dims)
+    declares = (
+        array.dtype.kind in "biuf"
+        and fill is not None
+        and (fill != 0 or (dims is not None and array.metadata.zarr_format == 2))
+    )
+    return replace(Cube.declared(ZarrSource(array), attributes, *([fill.item()] if declares else [])), dims=dims)

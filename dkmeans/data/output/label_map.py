@@ -16,11 +16,9 @@ LABELS = "labels"
 
 
 def label_values(labels: Any) -> np.ndarray | da.Array:
-    """The bare array of `labels`, with a known shape."""
+    """The bare array of `labels`."""
     values = labels.data if hasattr(labels, "coords") else labels
-    if not isinstance(values, da.Array):
-        return np.asarray(values)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.size) else values
+    return values if isinstance(values, da.Array) else np.asarray(values)
 
 
 def label_variables(labels: Any, taken: Collection[str]) -> dict[str, Variable]:

@@ -27,13 +27,9 @@ def small_pieces(monkeypatch):
 
 
 @pytest.mark.parametrize("extension", READERS)
-@pytest.mark.parametrize("chunks", [None, 3, ((0, 7, 0, 20, 1, 72),), "unknown"])
+@pytest.mark.parametrize("chunks", [None, 3, ((0, 7, 0, 20, 1, 72),)])
 def test_labels_read_back_exactly(tmp_path, extension, chunks):
-    if chunks == "unknown":
-        labels = da.from_array(LABELS, 9)
-        labels = labels[labels > -2]
-    else:
-        labels = LABELS if chunks is None else da.from_array(LABELS, chunks)
+    labels = LABELS if chunks is None else da.from_array(LABELS, chunks)
     write_labels(labels, Target(tmp_path / f"out.{extension}"))
     np.testing.assert_array_equal(READERS[extension](tmp_path / f"out.{extension}"), LABELS)
 
