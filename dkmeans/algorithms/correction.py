@@ -13,6 +13,7 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.metric import Metric
 from dkmeans.engine import Rows
+from dkmeans.kernels.coasting import Bias
 from dkmeans.kernels.totals import Totals
 
 
@@ -22,7 +23,11 @@ class Corrected(Metric):
     def __init__(self, metric: Metric, sample_rows: Rows, whole: Clustering) -> None:
         estimate = metric.measure(sample_rows, {0: whole.centers})[0].totals
         self._metric, self._least = metric, whole.totals.weights / 2
+        self.least_squares = metric.least_squares
         self._error = Totals(whole.totals.sums - estimate.sums, whole.totals.tallies - estimate.tallies)
+
+    def bias(self, k: int, n_features: int) -> Bias:
+        return Bias(self._error.sums, self._error.weights.copy(), self._least)
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         corrected = {run: replace(each, totals=each.totals + self._error) for run, each in clusterings.items()}

@@ -11,7 +11,7 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering, check_weight, squared_lengths
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.relocation import relocate
-from dkmeans.engine import Rows
+from dkmeans.engine import Rows, View
 
 # Figures that agree this closely differ only by the order in which rows were added.
 _ROUNDING = 1e-13
@@ -49,7 +49,7 @@ class Run:
 
 def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     """Yield the runs after each pass, until all are done."""
-    state = {run.key: replace(run, centers=rows.view.storable(run.centers)) for run in runs}
+    state = {run.key: _storable(run, rows.view) for run in runs}
     while going := {key: run.centers for key, run in state.items() if not run.done}:
         measured = rules.metric.measure(rows, going)
         earlier = {key: state[key].latest for key in measured}
@@ -67,11 +67,6 @@ def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
         yield list(state.values())
 
 
-def converge(rows: Rows, centers: np.ndarray, rules: Rules) -> Clustering:
-    """Where one run from `centers` ends."""
-    return last(lloyd(rows, [Run(centers)], rules))[0].result
-
-
 def last(states: Iterator[list[Run]]) -> list[Run]:
     return deque(states, maxlen=1)[0]
 
@@ -80,6 +75,11 @@ def best_of(runs: Sequence[Run]) -> Run:
     """The run with the lowest cost; the first of those that only rounding tells apart."""
     lowest = min(run.result.cost for run in runs)
     return next(run for run in runs if run.result.cost <= lowest * (1 + 1e-10))
+
+
+def _storable(run: Run, view: View) -> Run:
+    centers = view.storable(run.centers)
+    return run if centers is run.centers else replace(run, centers=centers)
 
 
 def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:

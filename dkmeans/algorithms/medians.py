@@ -13,8 +13,6 @@ from dkmeans.kernels.norms import Norm
 
 # Bins over all clusters and features: more make for fewer passes, and larger records.
 _CELLS = 1 << 18
-# Two halves whose weights agree this closely are equal, whatever order they were added in.
-_EVEN = 1e-12
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,10 @@ def medians(rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm) -> 
     found = {}
     while searching:
         for run, counted in rows.map_reduce(_count, searching).items():
-            brackets = searching[run] = _narrow(searching[run], counted)
-            if np.array_equal(brackets.low, brackets.high):
+            centers, bins = searching[run].centers, searching[run].bins
+            low, high = counted.median_bins(centers.values)
+            searching[run] = Brackets(centers, low, high, bins)
+            if (low == high).all():
                 found[run] = searching.pop(run).low
     return found
 
@@ -53,17 +53,3 @@ def _count(block: Loaded, searching: dict[Hashable, Brackets]) -> dict[Hashable,
         run: histograms(block.points, block.labels(brackets.centers), brackets.low, brackets.high, brackets.bins)
         for run, brackets in searching.items()
     }
-
-
-def _narrow(brackets: Brackets, counted: Histograms) -> Brackets:
-    below = counted.weights.cumsum(axis=-1)
-    half = below[..., -1:] / 2
-    lower = (below >= half * (1 - _EVEN)).argmax(axis=-1, keepdims=True)
-    upper = (below > half * (1 + _EVEN)).argmax(axis=-1, keepdims=True)
-    low, high = (np.take_along_axis(edge, lower, -1)[..., 0] for edge in (counted.lowest, counted.highest))
-    # Where the halves part between two bins, the middle values are those bins' facing ends.
-    between = high / 2 + np.take_along_axis(counted.lowest, upper, -1)[..., 0].clip(max=1e308) / 2
-    settled = np.where(half[..., 0] > 0, between, brackets.centers.values)
-    is_open = ((lower == upper) & (half > 0))[..., 0]
-    low, high = np.where(is_open, low, settled), np.where(is_open, high, settled)
-    return Brackets(brackets.centers, low, high, brackets.bins)

@@ -8,6 +8,7 @@ from dkmeans.algorithms.clustering import Clustering, assign
 from dkmeans.algorithms.medians import medians
 from dkmeans.engine import Rows
 from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.coasting import Bias
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
 from dkmeans.kernels.totals import Totals
 
@@ -36,6 +37,10 @@ class Metric:
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""
         return {run: self.project(clustering.means) for run, clustering in clusterings.items()}
+
+    def bias(self, k: int, n_features: int) -> Bias:
+        """What `update` adds to the totals before it takes their means."""
+        return Bias(np.zeros((k, n_features)), np.zeros(k), np.zeros(k))
 
     def project(self, centers: np.ndarray) -> np.ndarray:
         """The nearest points that can be centers."""

@@ -68,7 +68,7 @@ def searched(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -
         return Search(head, rows, metric, rng).run(k, _SEARCH_PASSES)
 
 
-def descend(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rules) -> Run:
+def run_epochs(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rules) -> Run:
     """Go through the sample batch by batch, until an epoch gains no more than `rules.tol` of the cost."""
     k, converged = len(centers), False
     costs: list[float] = []

@@ -6,11 +6,13 @@ result if it is better. Hartigan's moves settle the rows on the borders each tim
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from dkmeans.algorithms.clustering import LABELS, Clustering, label, runner_up
-from dkmeans.algorithms.lloyd import Rules, converge
+from dkmeans.algorithms.descent import converge
+from dkmeans.algorithms.lloyd import Rules
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample
@@ -19,7 +21,7 @@ from dkmeans.kernels import exact
 from dkmeans.kernels.moves import transfer_rows
 
 # Each of these buys a slightly lower cost with proportionally more time.
-_TRIALS = 4
+_TRIALS, _START_ROWS_A_CENTER = 4, 256
 _ITERATIONS_IN, _ITERATIONS_OUT, _HARTIGAN_SWEEPS = 5, 15, 5
 _MAX_FAILURES = 8
 # The first breath's share of k, and what is left of a breath after it fails.
@@ -35,21 +37,20 @@ class Search:
 
     def run(self, k: int, max_passes: float) -> np.ndarray:
         """Good centers, from as many breaths as help or as fit in `max_passes` over the sample."""
-        best = self._settle(self.plusplus.start(k))
+        head = self.plusplus.sample.head(_START_ROWS_A_CENTER * k)
+        best = self._settle(replace(self.plusplus, sample=head).start(k))
+        powers = self._own_powers(best)
         depth, failures = k * _FIRST_DEPTH, 0
         patience = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
         while failures < patience and best.cost and self.rows.passes < max_passes:
-            grown = self._breathe_in(best, math.ceil(depth))
+            grown = self._converge(self.plusplus.extend(best.centers, powers.copy(), math.ceil(depth)), _ITERATIONS_IN)
             # A search that is stuck takes out just what it put in; so every other time, one stays.
             trial = self._settle(self._breathe_out(grown, k, keep_newest=failures % 2 == 1))
             if trial.cost > best.cost * (1 - _TOL):
                 depth, failures = depth * _DEPTH_DECAY, failures + 1
-            best = min(best, trial, key=lambda clustering: clustering.cost)
+            if trial.cost < best.cost:
+                best, powers = trial, self._own_powers(trial)
         return best.centers
-
-    def _breathe_in(self, clustering: Clustering, count: int) -> Clustering:
-        powers = self._powers(clustering, self._labels(clustering))
-        return self._converge(self.plusplus.extend(clustering.centers, powers, count), _ITERATIONS_IN)
 
     def _breathe_out(self, clustering: Clustering, k: int, *, keep_newest: bool) -> np.ndarray:
         """Remove the centers that would be missed least, but not both a center and its main heir."""
@@ -58,7 +59,7 @@ class Search:
         losses = weights * (self._powers(clustering, others) - self._powers(clustering, labels))
         removed: list[int] = []
         spared = {grown - 1} if keep_newest else set()
-        for center in np.argsort(np.bincount(labels, losses, grown), kind="stable"):
+        for center in np.argsort(np.bincount(labels, losses, grown), kind="stable").tolist():
             if center not in spared and len(removed) < grown - k:
                 removed.append(center)
                 members = np.flatnonzero(labels == center)
@@ -82,6 +83,9 @@ class Search:
     def _two_nearest(self, clustering: Clustering) -> tuple[np.ndarray, np.ndarray]:
         others = self.rows.map(runner_up, self.metric.prepare(clustering.centers), LABELS)
         return self._labels(clustering), others
+
+    def _own_powers(self, clustering: Clustering) -> np.ndarray:
+        return self._powers(clustering, self._labels(clustering))
 
     def _powers(self, clustering: Clustering, labels: np.ndarray) -> np.ndarray:
         return exact.powers(self.points, self.metric.norm, clustering.centers, labels)

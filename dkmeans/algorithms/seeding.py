@@ -23,6 +23,8 @@ from dkmeans.kernels.centers import Centers
 _SAMPLE_BYTES = 64 << 20
 # Rows a center that a sample needs to say anything, whatever that takes.
 _LEAST_ROWS_A_CENTER = 32
+# Rows for the rough centers that steer the oversampling. What they miss is far from them, and gets drawn.
+_ROUGH_ROWS_A_CENTER = 128
 # Rows that the search works on: more tell close optima apart, and slow every step.
 _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _MOST_SEARCH_ROWS = 1024, 4096, 32768
 # With fewer rows a center, the sample's error changes as fast as the centers do, and cannot be corrected.
@@ -82,10 +84,11 @@ def plain_sample(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Sam
 
 def weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Generator, least: int = 0) -> Sample:
     """A sample that misses no rare cluster: an eighth of the rows or `least`, as far as its limit allows."""
-    sample = plain_sample(rows, search_size(rows, k), k, rng)
+    size = min(max(rows.size // 8, search_size(rows, k), least), sample_limit(rows, k))
+    rough = min(max(_ROUGH_ROWS_A_CENTER * k, _LEAST_SEARCH_ROWS), search_size(rows, k))
+    sample = plain_sample(rows, size if rows.size <= search_size(rows, k) else rough, k, rng)
     if sample.complete:
         return sample
-    size = min(max(rows.size // 8, len(sample), least), sample_limit(rows, k))
     importance = Sensitivity.estimate(sample, k, metric, rng)
     # The priorities add up to about one, so this threshold lets about `size` through.
     return draw(rows, Request(size, new_seed(rng), threshold=size, importance=importance))[0]

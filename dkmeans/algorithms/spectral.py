@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import cuts, seeding
 from dkmeans.algorithms.clustering import Clustering, nearest_powers
-from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
+from dkmeans.algorithms.descent import descend
+from dkmeans.algorithms.lloyd import Rules, Run, largest_first
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample, new_seed
@@ -87,7 +88,7 @@ def _place(sample: Sample, task: tuple[int, Metric, int]) -> Run:
     count, metric, seed = task
     centers = PlusPlus(sample, metric, np.random.default_rng(seed), _TRIALS).start(count)
     with sample.rows(count, threaded=False) as rows:
-        run = last(lloyd(rows, [Run(centers)], Rules(metric, _ITERATIONS, _TOL)))[0]
+        run = descend(rows, [centers], Rules(metric, _ITERATIONS, _TOL))[0]
     return replace(run, centers=run.centers[run.result.totals.sizes > 0])
 
 

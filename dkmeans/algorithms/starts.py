@@ -6,7 +6,8 @@ import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.correction import Corrected
-from dkmeans.algorithms.lloyd import Rules, Run, converge, largest_first, last, lloyd
+from dkmeans.algorithms.descent import converge, descend
+from dkmeans.algorithms.lloyd import Rules, Run, largest_first
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
 from dkmeans.algorithms.sampling import Sample
@@ -70,4 +71,4 @@ def correct(sample: Sample, task: tuple[Start, Clustering]) -> Run:
     """Go on with Lloyd on the sample, given what a pass over all rows measured."""
     start, whole = task
     with sample.rows(start.k, threaded=start.threaded) as rows:
-        return last(lloyd(rows, [Run(whole.centers)], start.rules(Corrected(start.metric, rows, whole))))[0]
+        return descend(rows, [whole.centers], start.rules(Corrected(start.metric, rows, whole)))[0]

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dkmeans.algorithms import seeding, starts
-from dkmeans.algorithms.lloyd import Run, converge, last, lloyd
+from dkmeans.algorithms.descent import converge, descend
+from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.merging import merge
 from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.plusplus import PlusPlus
@@ -105,7 +106,7 @@ def _challenge(sample: Sample, contest: _Contest) -> np.ndarray:
     while True:
         entered = [contest.holder, *rivals] if head is sample else rivals
         with head.rows(start.k, threaded=start.threaded) as rows:
-            runs = last(lloyd(rows, [Run(centers) for centers in entered], start.rules(start.metric)))
+            runs = descend(rows, entered, start.rules(start.metric))
         rivals = _leaders(runs, _LEEWAY / math.sqrt(len(head)))
         if head is sample:
             return rivals[0]

@@ -80,7 +80,9 @@ class GraphRows(Rows):
         scheduler: Scheduler,
         allot: Callable[[], Sequence[float]],
     ) -> None:
-        super().__init__(sum(region.size for region in partition.regions), n_features, itemsize, view)
+        super().__init__(
+            sum(region.size for region in partition.regions), len(partition.regions), n_features, itemsize, view
+        )
         self._partition, self._scheduler, self._allot = partition, scheduler, allot
         self._kept: list[Any] = []
         self._keepers: list[str] | None = None  # the workers that `_kept` was planned for

@@ -10,6 +10,7 @@ import numpy as np
 from dkmeans.data.block import Block
 from dkmeans.kernels.assign import Assignment, assignment_bytes, nearest, totals_once
 from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.coasting import Coasted, Course, coast
 from dkmeans.kernels.exact import inverse_lengths
 from dkmeans.kernels.points import Points, as_points
 from dkmeans.kernels.totals import Totals
@@ -90,6 +91,11 @@ class Loaded:
         totals = assignment.advance(self.points, centers)
         self._assignments[run] = assignment
         return totals
+
+    def coast(self, run: Hashable, centers: np.ndarray, course: Course) -> Coasted:
+        """Begin `run` with iterations on this block alone."""
+        assignment = self._assignments[run] = Assignment(self.points.size, *centers.shape)
+        return coast(assignment, self.points, centers, course)
 
     def labels(self, centers: Centers) -> np.ndarray:
         """Each row's nearest center. Not to be written to."""

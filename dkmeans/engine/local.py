@@ -38,7 +38,7 @@ class Slot:
 class LocalRows(Rows):
     def __init__(self, slots: list[Slot], n_features: int, itemsize: int, view: View, threads: int) -> None:
         self._slots, self._shape = slots, slots[0].region.map_shape
-        super().__init__(math.prod(self._shape), n_features, itemsize, view)
+        super().__init__(math.prod(self._shape), len(slots), n_features, itemsize, view)
         self._pool = None if threads == 1 else ThreadPoolExecutor(threads)
 
     def __exit__(self, *_error: object) -> None:
@@ -62,7 +62,8 @@ class LocalRows(Rows):
         return out
 
     def parallel(self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> list[Any]:
-        return list(self._each(functools.partial(function, shared), items))
+        # Items come smallest first, and a large one that starts last would leave the other threads idle.
+        return list(self._each(functools.partial(function, shared), items[::-1]))[::-1]
 
 
 def rows_of_sample(values: np.ndarray, weights: np.ndarray, view: View, k: int, *, threaded: bool) -> Rows:

@@ -17,6 +17,8 @@ from dkmeans.kernels.assign import assignment_bytes
 _AUTO_SHARE = 0.35
 # Large blocks make for few tasks. Streamed ones are smaller, so that the allocator reuses their memory.
 _KEPT_BLOCK, _STREAMED_BLOCK, _SMALLEST_BLOCK = 192 << 20, 32 << 20, 4 << 20
+# So is that of a step's arrays of one number a row, up to this length.
+_MOST_BLOCK_ROWS = 1 << 21
 # What a step allocates for each row: labels, bounds, distances, random keys.
 _SCRATCH_A_ROW = 32
 # A block being read also exists compressed, and perhaps in another layout.
@@ -91,6 +93,7 @@ def block_rows(job: Job, machine: Machine, *, keep: bool) -> int:
     share = machine.memory / (3 * _COPIES_IN_FLIGHT * machine.threads)
     target = max(min(_KEPT_BLOCK if fits else _STREAMED_BLOCK, share), _SMALLEST_BLOCK)
     needed = math.ceil(job.n_rows * (job.row_bytes + job.output_bytes + _SCRATCH_A_ROW) / target)
+    needed = max(needed, math.ceil(job.n_rows / _MOST_BLOCK_ROWS))
     slots = min(machine.threads * machine.processes, job.worthwhile_tasks)
     return math.ceil(job.n_rows / (math.ceil(needed / slots) * slots))
 

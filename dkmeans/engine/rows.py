@@ -35,9 +35,9 @@ class Output:
 class Rows(abc.ABC):
     """All the rows of an input, wherever they are. Use it in a `with`: it holds blocks until that ends."""
 
-    def __init__(self, size: int, n_features: int, itemsize: int, view: View) -> None:
+    def __init__(self, size: int, n_blocks: int, n_features: int, itemsize: int, view: View) -> None:
         self.size, self.n_features, self.itemsize = size, n_features, itemsize  # `size` counts missing rows too
-        self.view = view
+        self.n_blocks, self.view = n_blocks, view
         self.passes = 0
         self.on_pass: Callable[[], Any] = lambda: None
         # A step that the next pass also takes, to save it a read of its own, and who gets its sum.

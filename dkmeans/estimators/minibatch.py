@@ -125,7 +125,7 @@ class MiniBatchKMeans(CenterModel):
         rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         sample = minibatch.draw_sample(rows, k, asked, rng)
         centers = self._start(given, sample, rng)
-        run = minibatch.descend(sample, centers, asked or minibatch.usual_batch_size(k), rules)
+        run = minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
         run = minibatch.finish(rows, run, rules)
         self.running_sums_, self.running_weights_ = run.result.totals.sums, run.result.totals.weights.copy()
         return run

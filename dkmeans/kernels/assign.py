@@ -12,9 +12,9 @@ from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.cpu import TILE
 from dkmeans.kernels.jit import jit, jit_part
 from dkmeans.kernels.norms import Norm
-from dkmeans.kernels.points import Points
+from dkmeans.kernels.points import Points, as_points
 from dkmeans.kernels.screens import Bytes, Screen
-from dkmeans.kernels.totals import Ledger, Totals, enter, new_ledger, recenter, recount
+from dkmeans.kernels.totals import Ledger, Totals, enter, follow_centers, new_ledger, recount
 
 # Rows pruned in one go: enough to fill tiles with survivors, few enough for their numbers to stay in L1.
 _SLAB = 4096
@@ -24,8 +24,8 @@ _BYTES_MAX_VERIFIED = 1 / 16
 # For so few rows, making a screen takes longer than comparing them with every center in float64.
 _FEW_ROWS = 4
 
-_NO_LABELS = np.empty(0, np.int32)
-_NO_LEDGER = new_ledger(0, 0)
+NO_LABELS = np.empty(0, np.int32)
+NO_LEDGER = new_ledger(0, 0)
 
 
 def assignment_bytes(n_rows: int, k: int, n_features: int) -> int:
@@ -48,21 +48,22 @@ class Assignment:
 
     def advance(self, points: Points, centers: Centers) -> Totals:
         """Bring the labels up to date with `centers`, and total the clusters."""
-        ledger = _NO_LEDGER
+        ledger = NO_LEDGER
         if len(self.centers):
             ledger = self.ledger
-            self.bounds = drifted(self.bounds, recenter(self.centers, centers, ledger))
-        self.coarse = _label(points, centers, self.bounds, ledger, _NO_LABELS, self.coarse)
+            moves = follow_centers(as_points(self.centers), centers.values, centers.norm, ledger)
+            self.bounds = Bounds(self.labels, self.bounds.slack, drifted(self.bounds.drift, moves))
+        self.coarse = _label(points, centers, self.bounds, ledger, NO_LABELS, self.coarse)
         self.centers = centers.values
         return recount(points, centers, self.labels, self.ledger)
 
 
-def nearest(points: Points, centers: Centers, excluding: np.ndarray = _NO_LABELS) -> np.ndarray:
+def nearest(points: Points, centers: Centers, excluding: np.ndarray = NO_LABELS) -> np.ndarray:
     """Each row's nearest center, other than the one that `excluding` names for it."""
     if points.size <= _FEW_ROWS and not len(excluding):
         return exact.nearest(points, centers.norm, centers.values)
     labels, none = np.empty(points.size, np.int32), np.empty(0, np.float32)
-    _label(points, centers, Bounds(labels, none, np.float32(0)), _NO_LEDGER, excluding, coarse=True)
+    _label(points, centers, Bounds(labels, none, np.float32(0)), NO_LEDGER, excluding, coarse=True)
     return labels
 
 
@@ -80,7 +81,7 @@ def _label(
         screen = centers.screen(points, coarse=coarse)
         patience = _BYTES_MAX_VERIFIED * len(centers) if isinstance(screen, Bytes) else math.inf
         tile = tiles.new_tile(screen)
-        row = _assign(points, centers.values, centers.norm, screen, tile, bounds, ledger, excluding, row, patience)
+        row = assign_rows(points, centers.values, centers.norm, screen, tile, bounds, ledger, excluding, row, patience)
         if row < 0:
             raise exact.NotFiniteError(~row)
         coarse &= row == points.size
@@ -88,7 +89,7 @@ def _label(
 
 
 @jit
-def _assign(
+def assign_rows(
     points: Points,
     centers: np.ndarray,
     norm: Norm,

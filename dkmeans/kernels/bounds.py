@@ -26,10 +26,10 @@ class Bounds(NamedTuple):
     drift: Any  # float32
 
 
-def drifted(bounds: Bounds, two_moves: float) -> Bounds:
+def drifted(drift: np.float32, two_moves: float) -> np.float32:
     # Rounded up by more than a slack may have been. Before a slack could overflow, no bound holds any more.
-    drift = (float(bounds.drift) + two_moves) * (1 + 2.0**-22) + 1e-37 if two_moves else bounds.drift
-    return bounds._replace(drift=np.float32(drift if drift < 1e37 else math.nan))
+    total = (np.float64(drift) + two_moves) * (1 + 2.0**-22) + 1e-37 if two_moves else np.float64(drift)
+    return np.float32(total if total < 1e37 else math.nan)
 
 
 @emitted(types.int64)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dkmeans.kernels.cpu import GROUP, HAS_BYTE_DOT
-from dkmeans.kernels.jit import jit_sums
+from dkmeans.kernels.jit import jit, jit_sums
 from dkmeans.kernels.norms import L2, Norm
-from dkmeans.kernels.points import Points
+from dkmeans.kernels.points import Points, writable
 from dkmeans.kernels.screens import TINY, Bytes, Differences, Frame, Products, Screen
 
 # With fewer features or centers than these, rounding the rows to bytes costs more than it saves.
@@ -17,11 +17,15 @@ _BYTES_MIN_FEATURES = 32
 _BYTES_MIN_CENTERS = 64
 
 
+def suits_bytes(k: int, n_features: int) -> bool:
+    return HAS_BYTE_DOT and n_features >= _BYTES_MIN_FEATURES and k >= _BYTES_MIN_CENTERS
+
+
 class Centers:
     """Float64 centers under a norm. Screens suit the CPU, so each process makes its own, once."""
 
     def __init__(self, values: np.ndarray, norm: Norm) -> None:
-        self.values, self.norm = np.require(values, np.float64, ["C", "W"]), norm
+        self.values, self.norm = writable(values), norm
         self._screens: dict[Any, Screen] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -32,11 +36,11 @@ class Centers:
 
     def screen(self, points: Points, *, coarse: bool) -> Screen:
         """The fastest screen for these points; with `coarse`, int8 may be it."""
-        k, d = self.values.shape
         if not isinstance(self.norm, L2):
             return self._once(_differences, points.precision)
-        suits_bytes = HAS_BYTE_DOT and d >= _BYTES_MIN_FEATURES and k >= _BYTES_MIN_CENTERS
-        screen = self._once(_bytes if coarse and suits_bytes else _products, points.unscaled_precision)
+        screen = self._once(
+            _bytes if coarse and suits_bytes(*self.values.shape) else _products, points.unscaled_precision
+        )
         if points.unscaled_precision == points.precision:
             return screen
         # Scaled to length one in float32, a row is off by up to 2^-23, however near the origin it lies.
@@ -54,20 +58,18 @@ class Centers:
         return self._screens[make, precision]
 
 
-def _framed(centers: Centers, precision: Any) -> tuple[Frame, np.ndarray, np.ndarray]:
+def _framed(centers: Centers, precision: Any, *, products: bool = False) -> tuple[Frame, np.ndarray, np.ndarray]:
     """The frame, the centers in it as float32 (padded to whole groups), and their squared lengths."""
     k, d = centers.values.shape
     origin, panel = np.empty(d, precision), np.zeros((k + -k % GROUP, d), np.float32)
     squares = np.zeros(len(panel), np.float32)
-    unit = _frame(centers.values, origin, panel, squares)
-    error = np.float32((2 * d + 32) * 2.0**-24)
+    error, arrays = np.float32((2 * d + 32) * 2.0**-24), (centers.values, origin, panel, squares)
+    unit = fill_products(*arrays, error) if products else _frame(*arrays)
     return Frame(origin, np.float32(unit), k, error, np.float32(TINY)), panel, squares
 
 
 def _products(centers: Centers, precision: Any) -> Screen:
-    frame, panel, squares = _framed(centers, precision)
-    panel *= -2
-    return Products(frame, panel, squares * (1 - frame.error))
+    return Products(*_framed(centers, precision, products=True))
 
 
 def _bytes(centers: Centers, precision: Any) -> Screen:
@@ -127,6 +129,17 @@ def _frame(centers: np.ndarray, origin: np.ndarray, panel: np.ndarray, squares: 
             panel[j, f] = value
             square += value * value
         squares[j] = square
+    return unit
+
+
+@jit
+def fill_products(centers: np.ndarray, origin: np.ndarray, panel: np.ndarray, squares: np.ndarray, error: Any) -> float:
+    """Fill the arrays of a `Products` screen, and return its unit."""
+    unit = _frame(centers, origin, panel, squares)
+    for j in range(len(centers)):
+        squares[j] *= np.float32(1) - error
+        for f in range(centers.shape[1]):
+            panel[j, f] *= np.float32(-2)
     return unit
 
 

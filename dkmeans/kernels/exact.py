@@ -8,7 +8,7 @@ from numba import types
 
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.norms import Norm
-from dkmeans.kernels.points import Points, feature_runs
+from dkmeans.kernels.points import Points, feature_runs, writable
 from dkmeans.kernels.vector import F64, Array, Variable, Vec, emitted, fma, full
 
 # Features a step. It is the same on every CPU, so that all the workers of a cluster add in one order.
@@ -65,7 +65,7 @@ def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, s
 def powers(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each row's distance, before its root, from the center that `labels` names."""
     out = np.empty(points.size)
-    _powers(points, norm, np.require(centers, np.float64, ["C", "W"]), labels, out)
+    _powers(points, norm, writable(centers), labels, out)
     return out
 
 

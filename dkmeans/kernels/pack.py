@@ -1,6 +1,6 @@
 """Turn values in any layout into C-order rows, leaving out the missing ones.
 
-A cube is a C-order array (outer, features, inner): `inner` is 1 for rows, `outer` is 1 for band-first
+A cube is an array (outer, features, inner): `inner` is 1 for rows, `outer` is 1 for band-first
 data. The kernels see only bit patterns, so one compilation serves every dtype of a width.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from dkmeans.kernels.jit import jit
 
 # Cells handled together: enough to amortise a loop's start, few enough that their rows stay in cache.
-TILE = 256
+_RUN = 256
 
 
 def patterns(marks: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
@@ -54,7 +54,7 @@ def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> t
     if count == cells and (inner == 1 or features == 1):
         return cube.reshape(cells, features), None
     rows = np.empty((count, features), bits.dtype)
-    _gather(bits, present, np.empty(TILE, np.uint64), rows)
+    _gather(bits, present, np.empty(_RUN, np.uint64), rows)
     return rows.view(cube.dtype), None if count == cells else present
 
 
@@ -91,12 +91,17 @@ def _gather(bits: np.ndarray, present: np.ndarray, kept: np.ndarray, rows: np.nd
                 done += 1
         return
     for slab in range(outer):
-        for start in range(0, inner, TILE):
+        for start in range(0, inner, _RUN):
             count = 0
-            for cell in range(start, min(start + TILE, inner)):
+            for cell in range(start, min(start + _RUN, inner)):
                 kept[np.uint64(count)] = cell
                 count += present[np.uint64(slab * inner + cell)]
-            for feature in range(features):
+            for first in range(0, features - 3, 4):  # Four at a time, a row's cache line is fetched less often.
                 for index in range(count):
-                    rows[np.uint64(done + index), feature] = bits[slab, feature, kept[index]]
+                    for offset in range(4):
+                        column = np.uint64(first + offset)
+                        rows[np.uint64(done + index), column] = bits[slab, column, kept[index]]
+            for last in range(features & -4, features):
+                for index in range(count):
+                    rows[np.uint64(done + index), np.uint64(last)] = bits[slab, np.uint64(last), kept[index]]
             done += count

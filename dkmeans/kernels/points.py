@@ -76,6 +76,12 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def writable(centers: np.ndarray) -> np.ndarray:
+    """And let all centers be writable, in float64 and C order."""
+    centers = np.ascontiguousarray(centers, np.float64)
+    return centers if centers.flags.writeable else centers.copy()
+
+
 class Features(NamedTuple):
     """A run of consecutive features. The last run of a row may be short, and then has a mask."""
 

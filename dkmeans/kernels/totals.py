@@ -9,10 +9,10 @@ from dkmeans.kernels import exact
 from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.jit import jit, jit_sums
 from dkmeans.kernels.norms import L2, Norm
-from dkmeans.kernels.points import Points, as_points
+from dkmeans.kernels.points import Points
 from dkmeans.kernels.vector import Array, Variable, Vec, concatenate, emitted, when
 
-_SIZE, _WEIGHT, _SQUARES, _COST = range(4)
+SIZE, WEIGHT, SQUARES, COST = range(4)
 # A running figure that falls this far below its peak has lost four digits, and is counted afresh.
 _MAX_CANCELLATION = 1e4
 
@@ -29,21 +29,21 @@ class Totals:
 
     @property
     def sizes(self) -> np.ndarray:
-        return self.tallies[:, _SIZE].astype(np.int64)
+        return self.tallies[:, SIZE].astype(np.int64)
 
     @property
     def weights(self) -> np.ndarray:
-        return self.tallies[:, _WEIGHT]
+        return self.tallies[:, WEIGHT]
 
     @property
     def squares(self) -> np.ndarray:
         """Weighted squared Euclidean distances to the center."""
-        return self.tallies[:, _SQUARES]
+        return self.tallies[:, SQUARES]
 
     @property
     def powers(self) -> np.ndarray:
         """Weighted distances to the center, in the norm's own power."""
-        return self.tallies[:, _COST]
+        return self.tallies[:, COST]
 
 
 class Ledger(NamedTuple):
@@ -74,33 +74,29 @@ def enter(points: Points, row: Vec, centers: Array, label: Vec, sign: Vec, ledge
     ledger.tallies[label].store(0, ledger.tallies[label].load(0, 4) + entry)
 
 
-def recenter(old: np.ndarray, new: Centers, ledger: Ledger) -> float:
-    """Refer the ledger's squares to moved centers. Returns the sum of the two largest moves."""
-    return _recenter(as_points(old), new.values, new.norm, ledger)
-
-
 @jit_sums
-def _recenter(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger) -> float:
+def follow_centers(before: Points, new: np.ndarray, norm: Norm, ledger: Ledger) -> float:
+    """Refer the ledger's squares to moved centers. Returns the sum of the two largest moves."""
     old, (sums, tallies, peaks) = before.values, ledger
     largest, second = 0.0, 0.0
     for j in range(len(new)):
         move = exact.root(norm, exact.power(before, j, norm, new, j))
         largest, second = max(largest, move), max(second, min(largest, move))
-        weight, change, magnitude = tallies[j, _WEIGHT], 0.0, 0.0
+        weight, change, magnitude = tallies[j, WEIGHT], 0.0, 0.0
         for f in range(new.shape[1] if move else 0):
             step = new[j, f] - old[j, f]
             change += step * (weight * (old[j, f] + new[j, f]) - 2 * sums[j, f])
             magnitude += abs(step) * weight * (abs(old[j, f]) + abs(new[j, f]))
-        peaks[j, _WEIGHT] = max(peaks[j, _WEIGHT], weight)
-        peaks[j, _SQUARES] = max(peaks[j, _SQUARES], tallies[j, _SQUARES] + magnitude)
-        tallies[j, _SQUARES] += change
-        tallies[j, _COST] = tallies[j, _SQUARES]
+        peaks[j, WEIGHT] = max(peaks[j, WEIGHT], weight)
+        peaks[j, SQUARES] = max(peaks[j, SQUARES], tallies[j, SQUARES] + magnitude)
+        tallies[j, SQUARES] += change
+        tallies[j, COST] = tallies[j, SQUARES]
     return largest + second
 
 
 def recount(points: Points, centers: Centers, labels: np.ndarray, ledger: Ledger) -> Totals:
     """The ledger's totals, after counting afresh every cluster whose figures cancellation has worn."""
-    _recount(points, centers.values, labels, ledger)
+    count_worn(points, centers.values, labels, ledger)
     totals = Totals(ledger.sums[:, : centers.values.shape[1]].copy(), ledger.tallies.copy())
     if not isinstance(centers.norm, L2):  # Only squares follow a moving center without a look at the rows.
         powers = exact.powers(points, centers.norm, centers.values, labels)
@@ -109,13 +105,13 @@ def recount(points: Points, centers: Centers, labels: np.ndarray, ledger: Ledger
 
 
 @jit
-def _recount(points: Points, centers: np.ndarray, labels: np.ndarray, ledger: Ledger) -> None:
+def count_worn(points: Points, centers: np.ndarray, labels: np.ndarray, ledger: Ledger) -> None:
     sums, tallies, peaks = ledger
     worn, any_worn = np.empty(len(centers), np.bool_), False
     for j in range(len(centers)):
         worn[j] = not (
-            tallies[j, _WEIGHT] * _MAX_CANCELLATION >= peaks[j, _WEIGHT]
-            and tallies[j, _SQUARES] * _MAX_CANCELLATION >= peaks[j, _SQUARES]
+            tallies[j, WEIGHT] * _MAX_CANCELLATION >= peaks[j, WEIGHT]
+            and tallies[j, SQUARES] * _MAX_CANCELLATION >= peaks[j, SQUARES]
         )
         if worn[j]:
             any_worn = True
