@@ -9,6 +9,8 @@ from dkmeans.algorithms.gap import LEAST_SHARE, Gaps
 _CLEAR_ERRORS, _LEAST_GAP = 3.5, 0.02
 # Gaps within this many standard errors of the widest are tied with it.
 _TIED_ERRORS = 2.5
+# Groups are distinct from this silhouette on. It must fall by the cliff's factor, and not rise again by the peak's.
+_DISTINCT, _CLIFF, _PEAK = 0.5, 2, 1.25
 # A smaller change of slope is rounding.
 _LEAST_BEND = 1e-6
 
@@ -22,7 +24,21 @@ def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
     return int(ks[1 + bends.argmax()]) if bends.max() > _LEAST_BEND else None
 
 
-def recommend(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, n_rows: int) -> int | None:
+def recommend(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, silhouettes: np.ndarray, n_rows: int) -> int | None:
+    """The k that beats noise best, unless that only cuts up one large group beside small, distinct ones.
+
+    Those stretch the noise until it is as easy to cut up as the data. But the silhouette falls off a cliff
+    at the first k that splits the large group, and has no peak after it.
+    """
+    choice, widths = _beats_noise(ks, shares, gaps, n_rows), np.nan_to_num(silhouettes)
+    top = int(widths.argmax())
+    after = widths[top + 1 :]
+    if len(after) < 2 or widths[top] < max(_DISTINCT, _CLIFF * after.max()):
+        return choice
+    return choice if choice and widths[ks == choice] > _PEAK * after.min() and choice > ks[top] else int(ks[top])
+
+
+def _beats_noise(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, n_rows: int) -> int | None:
     """Of the k that beat noise, and by about as much as any does, the one with the highest Calinski-Harabasz.
 
     That score alone suits two features: with one it climbs past the true k, and with many it falls from k=2.

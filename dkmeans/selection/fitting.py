@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from dkmeans.algorithms import seeding, sweeping
+from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
+from dkmeans.algorithms.metric import Metric
 from dkmeans.data import open_data
 from dkmeans.engine import Rows
 from dkmeans.estimators import KMeans
@@ -84,13 +86,20 @@ def elbow(
         k=np.array(ks),
         sse=sse,
         **vars(scores),
-        elbow_k=scores.best_k and bend(np.array(ks), sse),
+        elbow_k=_elbow_k(ks, sse, scores.best_k, runs[0].result, largest._metric),
         method=method,
         metric=largest.metric,
         n_passes=largest.n_passes_,
         _models=dict(zip(ks, models, strict=True)),
         _data=data,
     )
+
+
+def _elbow_k(ks: list[int], sse: np.ndarray, best_k: int | None, first: Clustering, metric: Metric) -> int | None:
+    if best_k == ks[0] == 2 and sse[0]:  # A curve cannot bend at its end, so it is continued to k=1.
+        rise = (first.total_squares / first.totals.squares.sum()) ** (metric.norm.exponent / 2)
+        ks, sse = [1, *ks], np.append(sse[0] * rise, sse)
+    return best_k and bend(np.array(ks), sse)
 
 
 def _restart(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:

@@ -47,11 +47,12 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     sample, n_rows = survey.drawn.sample(rows.view), survey.drawn.n_weighted
     sums = np.split(survey.distance_sums, np.cumsum(ks[:-1], dtype=int))
     shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in spreads])
+    widths = silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric)
     return Scores(
         np.array([dispersion.calinski_harabasz(each, n_rows) for each in spreads]),
         np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)]),
-        silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric),
-        recommend(np.array(ks), shares, gaps(rows, sample, ks, shares, metric, rng), n_rows),
+        widths,
+        recommend(np.array(ks), shares, gaps(rows, sample, ks, shares, metric, rng), widths, n_rows),
     )
 
 

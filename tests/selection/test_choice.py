@@ -37,6 +37,27 @@ def test_the_choice_holds_where_calinski_harabasz_alone_fails(options):
     assert sweep.best_k == 6 != sweep.k[sweep.calinski_harabasz.argmax()]
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_two_groups_bend_at_the_start_of_the_default_range(metric):
+    X = make_blobs(1000, centers=[(0, 0), (10, 10)], random_state=0)[0]
+    sweep = elbow(X, metric=metric, random_state=0)
+    assert sweep.elbow_k == sweep.best_k == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("d", [2, 10])
+def test_a_small_group_beside_a_large_one_is_found(d, seed):
+    X = np.random.default_rng(seed).normal(size=(3000, d))
+    X[:100, 0] += 9
+    assert elbow(X, random_state=0).best_k == 2
+
+
+def test_a_far_group_does_not_hide_the_near_ones():
+    X = make_blobs(3000, 50, centers=6, cluster_std=6, random_state=0)[0]
+    X[:100, 0] += 150
+    assert elbow(X, random_state=0).best_k == 7
+
+
 def test_iris_has_three_clusters():
     assert elbow(load_iris().data, random_state=0).best_k == 3
 
