@@ -19,6 +19,8 @@ import sklearn.cluster as sk
 import sklearn.metrics
 import xarray as xr
 import zarr
+from matplotlib import pyplot
+from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
 import dkmeans
@@ -153,6 +155,27 @@ def _plot(case: Case) -> Pair:
     return (partial(render, partial(getattr(dkmeans.plot, name), *given)), "bare Matplotlib", partial(render, plain))
 
 
+def _animation(case: Case) -> Pair:
+    start = case.rows[: case.k]
+
+    def ours() -> None:
+        dkmeans.plot.iterations(KMeans(case.k, init=start, max_iter=FRAMES, tol=0), case.input[0]).to_jshtml()
+        pyplot.close()
+
+    def theirs() -> None:
+        rows, (figure, ax), model = case.input[1](), pyplot.subplots(), sk.KMeans(case.k, init=start, max_iter=1)
+
+        def draw(_frame: int) -> None:
+            model.set_params(init=model.fit(rows).cluster_centers_)
+            ax.clear()
+            ax.scatter(*rows.T[:2], c=model.labels_, s=4)
+
+        FuncAnimation(figure, draw, FRAMES).to_jshtml()
+        pyplot.close()
+
+    return ours, "scikit-learn and Matplotlib", theirs
+
+
 def _store(case: Case) -> Pair:
     (ours, theirs), path, pickled = (
         case.models,
@@ -196,6 +219,7 @@ def _command(case: Case) -> Pair:
 
 
 SMALL, MEDIUM, LARGE = 150, 100_000, 10_000_000
+FRAMES = 3
 CASES: dict[Callable[[Case], Pair], list[Case]] = {
     _fit: [
         Case("KMeans.fit", "NumPy", SMALL, 7, 2),
@@ -220,6 +244,8 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
     _metric: [
         Case("manhattan fit", "NumPy", SMALL, 7, 2),
         Case("manhattan fit", "NumPy", LARGE, 7, 2, "uint8"),
+        Case("chebyshev fit", "NumPy", SMALL, 50, 37),
+        Case("cosine fit", "pandas", SMALL, 300, 2),
         Case("chebyshev fit", "Zarr", MEDIUM, 7, 37),
         Case("cosine fit", "NumPy", MEDIUM, 300, 37),
     ],
@@ -241,6 +267,7 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
     _sweep: [
         Case("elbow restart", "NumPy", SMALL, 7, 10),
         Case("elbow restart", "Parquet", MEDIUM, 50, 10),
+        Case("elbow restart", "Zarr", LARGE, 7, 5, "uint8"),
         Case("elbow merge", "NumPy", SMALL, 7, 10),
         Case("elbow merge", "cluster", LARGE, 1, 5),
     ],
@@ -262,6 +289,7 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("plot.convergence", "NumPy", SMALL, 7, 2),
         Case("plot.elbow", "NumPy", SMALL, 7, 2),
     ],
+    _animation: [Case("plot.iterations", "NumPy", SMALL, 7, 2), Case("plot.iterations", "Zarr", MEDIUM, 7, 37)],
     _store: [Case(call, "NumPy", MEDIUM, 50, 37) for call in ("save", "load_model")],
     _command: [
         Case("dkmeans fit", "Zarr", SMALL, 7, 2),

@@ -60,7 +60,7 @@ def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
         for name in racing:
             time.sleep(0.4)  # The last contender's threads go on spinning: aoclda's for 0.2 s.
             runs[name].append(timed(contenders[name]))
-            if runs[name][-1].seconds < 0.05:  # Too quick to time from cold.
+            if runs[name][-1].seconds < 0.1:  # Too quick to time from cold.
                 runs[name][-1] = sorted((timed(contenders[name]) for _ in range(9)), key=_seconds)[4]
         best = min((runs[name][0].seconds for name in peers), default=0)
         cutoff = min(best * OUT_OF_THE_RACE, TOO_SLOW_SECONDS)

@@ -100,9 +100,11 @@ class Recipe:
         values = np.asarray(values, self.stored)
         if not values.flags.c_contiguous and abs(values.strides[axis]) == max(map(abs, values.strides)):
             values, axis = np.moveaxis(values, axis, 0), 0  # Column-major data is band-first data.
-        if not (values.flags.c_contiguous and values.flags.aligned):
-            values = values.copy()
         features, inner = values.shape[axis], math.prod(values.shape[axis + 1 :])
+        # Transposing reads any layout, but the search for missing values is fast only in C order.
+        transposes = inner > 1 and features > 1 and not len(self.missing)
+        if not (values.flags.aligned and (values.flags.c_contiguous or transposes)):
+            values = values.copy()
         if inner == 1 and present is None and not len(self.missing):
             rows = values.reshape(-1, features)
         else:

@@ -56,7 +56,7 @@ def elbow(sweep: Any, ax: Any = None) -> Any:
         label = f"recommended: k = {sweep.best_k}"
         marks.append(ax.axvline(sweep.best_k, color=ACCENT, linestyle="--", linewidth=1, label=label))
     title = "no k is recommended" if sweep.best_k is None else None
-    ax.legend(handles=marks, title=title, loc="best", edgecolor="none")
+    ax.legend(handles=marks, title=title, loc="upper right", edgecolor="none")
     return ax
 
 
@@ -65,7 +65,7 @@ def _curve(ax: Any, name: str, counts: np.ndarray, costs: np.ndarray, metric: st
     ax.plot(counts, costs, color=INK, marker="o" if len(counts) <= _MOST_DOTS else "", markersize=4)
     name_axes(ax, name, "sum of squared errors" if metric == "euclidean" else f"sum of {metric} distances")
     ax.xaxis.set_major_locator(whole_ticks())
-    ax.ticklabel_format(axis="y", useOffset=False, useMathText=True, scilimits=(-3, 5))
+    ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-3, 5))
     ax.grid(axis="y", alpha=0.25)
     open_frame(ax)
     return ax

@@ -50,7 +50,8 @@ def database(location: Location) -> Iterator[tuple[Any, str]]:
     with _local_database(os.getpid()).cursor() if location.local else _connect() as connection:
         connection.execute("SET enable_progress_bar = false")
         if not location.local:
-            connection.register_filesystem(_undated(type(system))(*system.storage_args, **system.storage_options))
+            kind: Any = type(system)
+            connection.register_filesystem(_undated(kind)(*system.storage_args, **system.storage_options))
         try:
             yield connection, glob.escape(path) if location.local else system.unstrip_protocol(path)
         except duckdb.Error as error:

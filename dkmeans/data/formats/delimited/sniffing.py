@@ -13,7 +13,7 @@ from dkmeans.data.location import Location
 # integer type: it would round a later fraction, and take a first row with a fraction for a header.
 _SNIFF = """
     SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv(
-        ?, nullstr = ?, comment = '', quote = '"', {}
+        ?, nullstr = ?, comment = '', quote = '"', escape = '"', {}
         auto_type_candidates = ['BOOLEAN', 'DOUBLE', 'DATE', 'TIME', 'TIMESTAMP', 'VARCHAR']
     )
 """
