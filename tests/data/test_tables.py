@@ -191,8 +191,9 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
         ("name,2019,2020\n" + "x,1.5,2.5\n" * 20, "may be a header or a row"),
         ("0,1,2\n" + "4,0,3\n0,5,1\n" * 20, "may be a header or a row"),
         ("0\n" + "1.5\n" * 20, "may be a header or a row"),
+        ("id,a,b\n" + "x,1.5,2\n" * 20 + "Total,30,40\n", "the total of the others"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, message):
     (tmp_path / "x.csv").write_text(text)

@@ -1,6 +1,7 @@
 """The numbers of a delimited file, parsed once into a temporary Parquet file that the passes read."""
 
 import functools
+import math
 import os
 import shutil
 import tempfile
@@ -21,6 +22,8 @@ from dkmeans.data.source import Source
 
 # Values in a row group of the copy: more read faster, fewer need less memory while parsing.
 GROUP_VALUES = 1 << 20
+# A row of totals comes from a spreadsheet, and would get a cluster to itself. Few rows may add up by chance.
+_LEAST_TOTALLED, _SPREADSHEET_ROWS = 10, 1 << 20
 
 
 class Copy:
@@ -39,7 +42,19 @@ class Copy:
 
     def open(self) -> Source:
         table = Parquet(Location(self.path, {}))
-        return table.source([Column(name, np.dtype(float)) for name in table.names[: len(self.reading.kinds)]])
+        names = table.names[: len(self.reading.kinds)]
+        if _LEAST_TOTALLED < table.edges[-1] <= _SPREADSHEET_ROWS and all(
+            _ends_in_total(table, name) for name in names
+        ):
+            raise ValueError(f"The last row of {self.reading.location} is the total of the others. Remove it.")
+        return table.source([Column(name, np.dtype(float)) for name in names])
+
+
+def _ends_in_total(table: Parquet, name: str) -> bool:
+    values = np.concatenate([batch[0].to_numpy(zero_copy_only=False) for batch in table.columns([name])])
+    others, last = np.nan_to_num(values[:-1].astype(float)), float(np.array(values[-1], float))
+    with np.errstate(over="ignore"):
+        return last not in others and math.isclose(others.sum(), last, rel_tol=1e-6)
 
 
 class DelimitedSource(Source):
