@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -33,16 +33,16 @@ _AS_OPTIONS = {
 def program() -> int:
     """`main`, in a process that a scheduler's SIGTERM ends as tidily as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return main()
+    return main(load=_import_for_good)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, load: Callable[[str], ModuleType] = import_module) -> int:
     """Run one command and return its exit status."""
     args = parse(sys.argv[1:] if argv is None else argv)
     terminal = Terminal(args.json, args.storage_options)
     try:
         with _plain_messages(terminal), _scratch_folder():
-            terminal.report(_load(args.command).run(args))
+            terminal.report(load(f"dkmeans.cli.{args.command}").run(args))
     except KeyboardInterrupt:
         terminal.say("dkmeans: interrupted")
         # All is cleaned up by now, and a normal exit would wait for the tasks still on threads.
@@ -56,11 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _load(command: str) -> ModuleType:
+def _import_for_good(name: str) -> ModuleType:
     """The imports make lasting objects, and searching those for garbage would take much of a short command."""
     gc.disable()
     try:
-        return import_module(f"dkmeans.cli.{command}")
+        return import_module(name)
     finally:
         gc.freeze()
         gc.enable()
