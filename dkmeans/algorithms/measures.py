@@ -20,7 +20,8 @@ def standardized(rows: Rows, metric: Metric) -> View:
     total = rows.map_reduce(_moments)
     check_weight(total.weight, total.size)
     deviation = np.sqrt(total.squares / total.weight)
-    return View(total.mean, np.where(deviation > _ROUNDING * abs(total.mean), deviation, 1.0), metric.directions)
+    idle = np.where(deviation > 0, np.maximum(abs(total.mean), 1), 1)  # The scale that keeps rounding small.
+    return View(total.mean, np.where(deviation > _ROUNDING * abs(total.mean), deviation, idle), metric.directions)
 
 
 def _moments(block: Loaded, _shared: None) -> Moments:

@@ -77,7 +77,8 @@ def _scratch_folder() -> Iterator[None]:
     """Keep temporary files in one folder, which goes even when the job is interrupted."""
     import dask  # Too slow for `--help`.
 
-    parent = dask.config.get("temporary-directory", None)
+    parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    os.makedirs(parent, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="dkmeans-", dir=parent, ignore_cleanup_errors=True) as folder,
         dask.config.set(temporary_directory=folder),

@@ -188,7 +188,7 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
         ("id,a\n" + "1,2\n" * 50 + "id,a,b\n" + "1,2,3\n" * 200, "one table in the file"),
         ("1.5 2.5\n3.5 4.5\n", "do not split into columns"),
         ("?,1.5\n1.25,1.25\n2.25,2.25\n", "may be a header or a row"),
-        ("name,2019,2020\n" + "x,1.5,2.5\n" * 20, "may be a header or a row"),
+        ("name,2019,2020\n" + "x,15,25\n" * 20, "may be a header or a row"),
         ("0,1,2\n" + "4,0,3\n0,5,1\n" * 20, "may be a header or a row"),
         ("0\n" + "1.5\n" * 20, "may be a header or a row"),
         ("id,a,b\n" + "x,1.5,2\n" * 20 + "Total,30,40\n", "the total of the others"),
@@ -215,6 +215,12 @@ def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
         X = (np.random.default_rng(seed).normal(size=(40, d)) * 50).astype(kind)
         np.savetxt(tmp_path / "x.csv", X, "%s", ",")
         assert_array_equal(rows(tmp_path / "x.csv"), X)
+
+
+@pytest.mark.parametrize("text", ["0,1,10\n" + "0.5,1.5,9.5\n1.5,0.5,10.5\n" * 10, "PM2.5 24h\n" + "1.5\n" * 21])
+def test_an_ordinary_first_line_raises_no_doubt(tmp_path, text):
+    (tmp_path / "x.csv").write_text(text)
+    assert open_data(tmp_path / "x.csv").shape == (21,)
 
 
 def test_a_csv_is_read_over_http(rows, tmp_path):

@@ -120,6 +120,7 @@ def test_the_bands_of_a_geotiff_are_chosen_by_position_and_ordered_by_descriptio
     assert_array_equal(rows(reopen(tmp_path / "bgr.tif", training), 600), pixels)
     with rioxarray.open_rasterio(tmp_path / "rgb.tif") as opened:
         assert_array_equal(rows(reopen(opened.sel(band=[3, 1, 2]), training), 600), pixels)
+        assert_array_equal(rows(reopen(opened, Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
     assert_array_equal(rows(reopen(tmp_path / "rgb.tif", Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
 
 

@@ -133,11 +133,11 @@ def test_cosine_ignores_length_and_leaves_out_rows_of_zeros():
     assert model.labels_.tolist() == [1, 1, 0, 0, -1]
 
 
-def test_a_feature_that_is_constant_but_for_rounding_is_not_standardized():
+@pytest.mark.parametrize("size", [1, 1e17])
+def test_a_feature_that_is_constant_but_for_rounding_has_no_say(size):
     X = np.random.default_rng(0).random((300, 4))
-    total = (X / X.sum(axis=1, keepdims=True)).sum(axis=1)
+    total = size * (X / X.sum(axis=1, keepdims=True)).sum(axis=1)
     plain, padded = (KMeans(3, standardize=True, random_state=0).fit(rows) for rows in (X, np.c_[X, total]))
-    assert padded.scale_[-1] == 1
     assert padded.inertia_ == pytest.approx(plain.inertia_)
 
 

@@ -77,6 +77,7 @@ class Cube(Catalog):
         for dim, names in (self.ticks or {}).items():
             if any(name in names for name in wanted):
                 return dims.index(dim), wanted
+        usual = dims.index("band") if usual is None and "band" in dims else usual
         if isinstance(features, list) and usual is not None and _are_positions(wanted):
             return usual, [int(each) for each in wanted]
         choices = ", ".join(

@@ -36,7 +36,8 @@ def sniff(location: Location) -> tuple[Reading, bool]:
             f"The first {reading.skip} line(s) of {location} have another number of fields than the rest. "
             "Remove title rows, keep one table in the file, and write numbers without decimal commas."
         )
-    if len(reading.names) == 1 and re.search(r'[,;\t]|[\d"] +[-\d"]', reading.names[0]):
+    separators = r'[,;\t]|[\d"] +[-\d"]' if "VARCHAR" in reading.kinds.values() else r"[,;\t]"
+    if len(reading.names) == 1 and re.search(separators, reading.names[0]):
         raise ValueError(f"The lines of {location} do not split into columns. {FORM}")
     return reading, named
 
@@ -59,7 +60,10 @@ def _numbers(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_headed_by_numbers(reading: Reading) -> bool:
-    """Whether the first line is years, wavelengths or pandas' 0, 1, 2, which the sniffer takes for a row."""
+    """Whether the first line is years, wavelengths or pandas' 0, 1, 2, which the sniffer takes for a row.
+
+    Two signs make it a header. One leaves doubt, unless it is only the lack of a decimal point.
+    """
     values, dotted = _numbers(reading)
     if len(values) < 2:
         return False
@@ -67,18 +71,20 @@ def _is_headed_by_numbers(reading: Reading) -> bool:
     if indexed:
         values, dotted = values[:, 1:], dotted[:, 1:]
     first, below = values[0], values[1:]
-    plainer = ~dotted[0] & (dotted[1:].sum(axis=0) > 0.9 * np.isfinite(below).sum(axis=0))
-    if np.array_equal(first, range(len(first))) and (indexed or (len(first) > 1 and plainer.all())):
+    plainer = (~dotted[0] & (dotted[1:].sum(axis=0) > 0.9 * np.isfinite(below).sum(axis=0))).all()
+    counted = np.array_equal(first, range(len(first)))
+    if counted and (indexed or (plainer and len(first) > 1)):
         return True
     steps = np.diff(values)
     if len(below) < _LEAST_COMPARED_ROWS or not ((steps[0] > 0).all() or (steps[0] < 0).all()):
         return False
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-    unlike = (plainer | (first < 2 * low - high) | (first > 2 * high - low)).all()
-    if unlike and len(first) > 2:
+    far = ((first < 2 * low - high) | (first > 2 * high - low)).all()
+    evenly_spaced = (steps == steps[:, :1]).all(axis=1)
+    even = len(first) > 2 and evenly_spaced[0] and not evenly_spaced[1:].any()
+    if len(first) > 1 and sum([plainer, far, even]) > 1:
         return True
-    even = (steps == steps[:, :1]).all(axis=1) & (len(first) > 2)
-    if (unlike and (len(first) > 1 or plainer.all())) or (even[0] and not even[1:].any()):
+    if even or (far and (plainer or len(first) > 1)) or (counted and plainer):
         raise _doubt(reading.location)
     return False
 
