@@ -237,12 +237,14 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("MiniBatchKMeans.fit", "NumPy", SMALL, 7, 2),
         Case("MiniBatchKMeans.fit", "Dask", MEDIUM, 50, 37),
         Case("MiniBatchKMeans.fit", "Parquet", MEDIUM, 7, 2),
+        Case("MiniBatchKMeans.fit", "NumPy", MEDIUM, 7, 5000),
         Case("SpectralKMeans.fit", "NumPy", SMALL, 7, 2),
         Case("SpectralKMeans.fit", "Zarr", 10_000, 7, 2),
     ],
     _partial_fit: [Case("partial_fit", "NumPy", SMALL, 7, 2), Case("partial_fit", "NumPy", MEDIUM, 50, 37)],
     _metric: [
         Case("manhattan fit", "NumPy", SMALL, 7, 2),
+        Case("manhattan fit", "NumPy", MEDIUM, 50, 37),
         Case("manhattan fit", "NumPy", LARGE, 7, 2, "uint8"),
         Case("chebyshev fit", "NumPy", SMALL, 50, 37),
         Case("cosine fit", "pandas", SMALL, 300, 2),
@@ -255,6 +257,8 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("predict", "NumPy", MEDIUM, 300, 5000, "float16"),
         Case("predict", "NumPy", LARGE, 1, 37),
         Case("predict", "Fortran", LARGE, 7, 2),
+        Case("predict", "xarray", MEDIUM, 300, 2),
+        Case("predict", "CSV", MEDIUM, 7, 2),
         Case("predict", "Parquet", LARGE, 7, 37),
         Case("predict", "cluster", LARGE, 7, 37),
         Case("transform", "pandas", SMALL, 7, 37),
@@ -262,6 +266,7 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("transform", "Zarr", LARGE, 7, 2, "uint8"),
         Case("score", "xarray", SMALL, 7, 2),
         Case("score", "Dask", MEDIUM, 50, 5000),
+        Case("score", "NumPy", LARGE, 7, 2),
         Case("score", "pandas", LARGE, 7, 37),
     ],
     _sweep: [
@@ -281,7 +286,8 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
             "silhouette_score": "NumPy",
         }.items()
         for form, n in (("NumPy", SMALL), (large, LARGE))
-    ],
+    ]
+    + [Case("davies_bouldin_score", "NumPy", MEDIUM, 50, 5000), Case("silhouette_score", "NumPy", MEDIUM, 300, 2)],
     _plot: [
         Case("plot.clusters", "NumPy", SMALL, 7, 2),
         Case("plot.clusters", "Zarr", MEDIUM, 7, 37),

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering, squared_lengths
-from dkmeans.kernels import exact
+from dkmeans.kernels import exact, pairwise
+from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.norms import L2
-from dkmeans.kernels.points import Points
+from dkmeans.kernels.points import Points, as_points
+
+# Means that are compared with all the others at once: few enough to stay in the cache.
+_STRIP_CLUSTERS = 64
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,10 @@ def davies_bouldin(spreads: Spreads, sums: np.ndarray) -> float:
     if len(means) < 2:
         return math.nan
 
-    def worst_ratio(one: int) -> float:
-        apart = np.sqrt(squared_lengths(means - means[one]))
-        return float(((radii + radii[one]) / np.where(apart > 0, apart, np.inf)).max())
-
-    return float(np.mean([worst_ratio(one) for one in range(len(means))]))
+    everyone, total = Centers(means, L2()), 0.0
+    for first in range(0, len(means), _STRIP_CLUSTERS):
+        strip = slice(first, first + _STRIP_CLUSTERS)
+        apart = pairwise.distances(as_points(means[strip]), everyone)[:, : len(radii[strip])]
+        apart[apart == 0] = np.inf
+        total += ((radii[:, None] + radii[strip]) / apart).max(axis=0).sum()
+    return float(total / len(means))

@@ -13,11 +13,14 @@ from dkmeans.kernels.norms import Norm
 
 # Bins over all clusters and features: more make for fewer passes, and larger records.
 _CELLS = 1 << 18
+# The first range reaches so many standard deviations, or standard errors if that is more, plus so many times
+# the way to the mean. Only values within it are slow to count, and a miss costs a pass.
+_REACH, _NOISE, _OF_MEAN = 0.04, 3, 1.5
 
 
 @dataclass(frozen=True)
 class Brackets:
-    """For each cluster of `centers` and each feature, a range that holds the median."""
+    """For each cluster of `centers` and each feature, a range in which the median is sought."""
 
     centers: Centers
     low: np.ndarray
@@ -32,20 +35,22 @@ def medians(rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm) -> 
     found = {}
     while searching:
         for run, counted in rows.map_reduce(_count, searching).items():
-            centers, bins = searching[run].centers, searching[run].bins
-            low, high = counted.median_bins(centers.values)
-            searching[run] = Brackets(centers, low, high, bins)
+            old = searching[run]
+            low, high = counted.median_bins(old.low, old.high)
+            searching[run] = Brackets(old.centers, low, high, old.bins)
             if (low == high).all():
                 found[run] = searching.pop(run).low
     return found
 
 
 def _first_brackets(clustering: Clustering, norm: Norm, cells: int) -> Brackets:
-    """A median lies within a standard deviation of the mean. Should this guess miss, an outer bin has it."""
+    """A median is seldom much farther from the center than the mean is. If it is, an outer bin has it."""
     totals, centers = clustering.totals, clustering.centers
     deviation = np.sqrt(totals.squares / np.maximum(totals.weights, 1e-300) / centers.shape[1])[:, None]
-    means = clustering.means
-    return Brackets(Centers(centers, norm), means - deviation, means + deviation, max(8, cells // centers.size))
+    reach = deviation * np.maximum(_REACH, _NOISE / np.sqrt(np.maximum(totals.sizes, 1)))[:, None]
+    reach = reach + _OF_MEAN * abs(clustering.means - centers) + np.spacing(abs(centers))
+    reach[totals.weights == 0] = 0  # An empty cluster stays.
+    return Brackets(Centers(centers, norm), centers - reach, centers + reach, max(8, cells // centers.size))
 
 
 def _count(block: Loaded, searching: dict[Hashable, Brackets]) -> dict[Hashable, Histograms]:

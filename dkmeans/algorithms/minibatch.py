@@ -23,6 +23,8 @@ _SAMPLE_ROWS_A_CENTER, _LEAST_SAMPLE_ROWS = 4096, 65536
 _BATCH_ROWS_A_CENTER, _LEAST_BATCH_ROWS = 256, 4096
 # The search for a start: enough rows and passes to give each distinct cluster a center, and no more.
 _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _SEARCH_PASSES = 128, 4096, 60
+# At large k that would outweigh the batches, so it gives way down to a few rows a center.
+_MOST_SEARCH_ROWS, _FEWEST_A_CENTER = 32768, 6
 # The share of its past that a center takes into the next epoch. Less adapts faster, and follows noise.
 _MEMORY = 0.1
 
@@ -108,4 +110,4 @@ def _epoch(sample: Sample, means: RunningMeans, batch_size: int, metric: Metric)
 
 
 def _head(sample: Sample, k: int) -> Sample:
-    return sample.head(max(_SEARCH_ROWS_A_CENTER * k, _LEAST_SEARCH_ROWS))
+    return sample.head(max(min(_SEARCH_ROWS_A_CENTER * k, _MOST_SEARCH_ROWS), _LEAST_SEARCH_ROWS, _FEWEST_A_CENTER * k))

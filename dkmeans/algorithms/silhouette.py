@@ -9,6 +9,7 @@ from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.engine import Rows
 from dkmeans.kernels import exact, pairwise
+from dkmeans.kernels.centers import Centers
 from dkmeans.kernels.points import as_points
 
 # Distances are made for a strip of this many rows at a time: a narrower one stays in the cache,
@@ -21,7 +22,7 @@ _MAX_TASKS = 64
 
 @dataclass(frozen=True)
 class _Labelled:
-    points: np.ndarray
+    rows: Centers  # as the other end of every distance
     weights: np.ndarray
     metric: Metric
     clusters: np.ndarray  # (labellings, rows), numbered on from one labelling to the next
@@ -35,7 +36,7 @@ def silhouettes(rows: Rows, sample: Sample, labellings: list[np.ndarray], metric
     counts = np.array([each.max() + 1 for each in codes])
     firsts = counts.cumsum() - counts
     points = exact.take(sample.points, slice(None))
-    shared = _Labelled(points, sample.weights, metric, np.array(codes) + firsts[:, None], firsts)
+    shared = _Labelled(metric.prepare(points), sample.weights, metric, np.array(codes) + firsts[:, None], firsts)
     strips = np.arange(0, size, _STRIP_ROWS)
     tasks = np.array_split(strips, min(size**2 // _TASK_DISTANCES + 1, _MAX_TASKS))
     means = sum(rows.parallel(_sum_strips, shared, tasks)) / sample.weights.sum()
@@ -48,11 +49,11 @@ def _sum_strips(labelled: _Labelled, strips: np.ndarray) -> np.ndarray:
     # A column for each row, with its weight in each cluster that it belongs to.
     columns = np.arange(0, clusters.size + 1, len(clusters))
     members = sparse.csc_array((weights.repeat(len(clusters)), clusters.T.ravel(), columns))
-    everyone, totals = metric.prepare(labelled.points), members.sum(axis=1)
+    everyone, totals = labelled.rows, members.sum(axis=1)
     sums = np.zeros(len(clusters))
     for first in strips:
         strip = slice(first, first + _STRIP_ROWS)
-        points = as_points(labelled.points[strip])
+        points = as_points(everyone.values[strip])
         distances = (members @ metric.from_norm(pairwise.distances(points, everyone)))[:, : points.size]
         own = clusters[:, strip], np.arange(points.size)
         company = totals[own[0]] - weights[strip]

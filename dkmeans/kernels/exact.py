@@ -28,6 +28,12 @@ def padded(n_features: int) -> int:
     return n_features + -n_features % STEP
 
 
+def aligned_zeros(size: int) -> np.ndarray:
+    """On cache lines, one row's update can be forwarded to the next one's load."""
+    memory = np.zeros(size + 7)
+    return memory[-memory.ctypes.data // 8 % 8 :][:size]
+
+
 @emitted(types.float64)
 def power(points: Points, row: Vec, norm: Norm, centers: Array, label: Vec) -> Vec:
     """The distance from a row to a center, before its root."""

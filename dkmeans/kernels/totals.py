@@ -55,11 +55,9 @@ class Ledger(NamedTuple):
 
 
 def new_ledger(k: int, n_features: int) -> Ledger:
-    # On cache lines, a row's update can be forwarded to the next one's load.
     width = exact.padded(n_features)
-    memory = np.zeros(k * (width + 4) + 7)
-    memory = memory[-memory.ctypes.data // 8 % 8 :]
-    sums, tallies = memory[: k * width], memory[k * width : k * (width + 4)]
+    memory = exact.aligned_zeros(k * (width + 4))
+    sums, tallies = memory[: k * width], memory[k * width :]
     return Ledger(sums.reshape(k, width), tallies.reshape(k, 4), np.full((k, 4), np.inf))
 
 

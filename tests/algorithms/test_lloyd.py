@@ -111,6 +111,16 @@ def test_medians_are_exact_on_awkward_values(column):
     assert model.cluster_centers_[0, 0] == np.median(column)
 
 
+def test_weighted_medians_are_exact_from_any_start():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        n, d = rng.integers(1, 300), rng.integers(1, 20)
+        X = rng.standard_cauchy((n, d)).round(rng.integers(3)) * rng.choice([2.0**-1060, 1, 1e9], d)
+        weights, start = rng.integers(1, 4, n), X[:1] * rng.choice([0, 1, 100])
+        model = KMeans(1, metric="manhattan", init=start, max_iter=1).fit(X, sample_weight=weights)
+        np.testing.assert_allclose(model.cluster_centers_[0], reference.center(X, weights, "manhattan"), 1e-15, 1e-322)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_standardizing_equals_scaling_first(metric):
     X = np.column_stack([reference.blobs(900, 3, 6, spread=3) * [1, 1e4, 1e-3] + 500, np.full(900, 0.1)])
