@@ -41,11 +41,17 @@ class Layout:
     dims: Names | None = None  # of the label map
     dress: Callable[[Any], Any] | None = None  # gives a label map the input's coordinates
     keys: Names | None = None  # what tells features without names apart, such as wavelengths
+    described: bool = False  # whether the keys are descriptions, which rioxarray leaves in place when bands move
 
     def in_order(self, wanted: Names | None) -> "Layout":
         """With the features in the order of `wanted`, if those are their names or keys."""
         if not (order := reordering(self.names or self.keys, wanted)):
             return self
+        if self.described:
+            raise ValueError(
+                f"The bands are described as {listing(self.keys or ())}, where {listing(wanted or ())} was expected. "
+                "Descriptions can be stale, so list the bands' positions in the expected order with features=."
+            )
         take = [self.take[at] for at in order] if self.take else order
         encodings = [self.encodings[at] for at in order] if len(self.encodings) > 1 else self.encodings
         return replace(self, take=take, encodings=encodings, names=self.names and wanted, keys=self.keys and wanted)

@@ -9,7 +9,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box
-from dkmeans.data.catalog import Catalog, Features, Layout, Training
+from dkmeans.data.catalog import Catalog, Features, Layout, Training, find
 from dkmeans.data.formats import aligned, discover
 from dkmeans.data.partition import Partition, cut, regions_of
 from dkmeans.data.recipe import Encoding, Recipe, make_block
@@ -186,11 +186,16 @@ def open_like(
     layout: Layout | None = None,
 ) -> Data:
     """Fill in from `training` what is not given. A `layout` is kept if it fits, as its rows may be counted."""
-    if features is None:
+    given = features
+    if given is None:
         features = catalog.recall(training)
         if layout and features is not None and (not layout.names or layout.names != training.names):
             layout = None
-    layout = (layout or catalog.select(features)).in_order(training.names or training.keys)
+    layout = layout or catalog.select(features)
+    if given is None and layout.names and training.names:
+        find(training.names, layout.names, "feature")
+    if not (layout.described and isinstance(given, list)):
+        layout = layout.in_order(training.names or training.keys)
     return Data(catalog, location, features, training.nodata if nodata is None else nodata, layout)
 
 

@@ -11,6 +11,8 @@ _CLEAR_ERRORS, _LEAST_GAP = 3.5, 0.02
 _TIED_ERRORS = 2.5
 # Groups are distinct from this silhouette on. It must fall by the cliff's factor, and not rise again by the peak's.
 _DISTINCT, _CLIFF, _PEAK = 0.5, 2, 1.25
+# Fewer rows than this are outliers, and no group.
+_LEAST_GROUP = 5
 # A smaller change of slope is rounding.
 _LEAST_BEND = 1e-6
 
@@ -24,16 +26,19 @@ def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
     return int(ks[1 + bends.argmax()]) if bends.max() > _LEAST_BEND else None
 
 
-def recommend(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, silhouettes: np.ndarray, n_rows: int) -> int | None:
+def recommend(
+    sizes: list[np.ndarray], shares: np.ndarray, gaps: Gaps, silhouettes: np.ndarray, n_rows: int
+) -> int | None:
     """The k that beats noise best, unless that only cuts up one large group beside small, distinct ones.
 
     Those stretch the noise until it is as easy to cut up as the data. But the silhouette falls off a cliff
     at the first k that splits the large group, and has no peak after it.
     """
+    ks = np.array([len(each) for each in sizes])
     choice, widths = _beats_noise(ks, shares, gaps, n_rows), np.nan_to_num(silhouettes)
     top = int(widths.argmax())
-    after = widths[top + 1 :]
-    if len(after) < 2 or widths[top] < max(_DISTINCT, _CLIFF * after.max()):
+    after, groups = widths[top + 1 :], np.count_nonzero(sizes[top] >= _LEAST_GROUP)
+    if len(after) < 2 or groups < 2 or widths[top] < max(_DISTINCT, _CLIFF * after.max()):
         return choice
     return choice if choice and widths[ks == choice] > _PEAK * after.min() and choice > ks[top] else int(ks[top])
 

@@ -48,11 +48,12 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     sums = np.split(survey.distance_sums, np.cumsum(ks[:-1], dtype=int))
     shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in spreads])
     widths = silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric)
+    sizes = [each.totals.sizes for each in clusterings]
     return Scores(
         np.array([dispersion.calinski_harabasz(each, n_rows) for each in spreads]),
         np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)]),
         widths,
-        recommend(np.array(ks), shares, gaps(rows, sample, ks, shares, metric, rng), widths, n_rows),
+        recommend(sizes, shares, gaps(rows, sample, ks, shares, metric, rng), widths, n_rows),
     )
 
 

@@ -188,12 +188,13 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
         ("id,a\n" + "1,2\n" * 50 + "id,a,b\n" + "1,2,3\n" * 200, "one table in the file"),
         ("1.5 2.5\n3.5 4.5\n", "do not split into columns"),
         ("?,1.5\n1.25,1.25\n2.25,2.25\n", "may be a header or a row"),
-        ("name,2019,2020\n" + "x,15,25\n" * 20, "may be a header or a row"),
+        ("name,450,550,700\n" + "x,15,25,20\n" * 20, "may be a header or a row"),
         ("0,1,2\n" + "4,0,3\n0,5,1\n" * 20, "may be a header or a row"),
         ("0\n" + "1.5\n" * 20, "may be a header or a row"),
         ("id,a,b\n" + "x,1.5,2\n" * 20 + "Total,30,40\n", "the total of the others"),
+        ("a,b\n" + "0.33,0\n" * 30 + "9.91,0\n", "the total of the others"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, message):
     (tmp_path / "x.csv").write_text(text)
@@ -208,6 +209,22 @@ def test_a_header_of_numbers_is_no_row(rows, tmp_path, X, index, names):
     assert_array_equal(rows(tmp_path / "x.csv"), X)
 
 
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        (lambda X: X * (X > -0.8), None),
+        (lambda X: (5 * X).round(1), None),
+        (lambda X: np.tile(X, 2).round(), None),
+        (lambda X: X[:, :2].round(), [2019, 2020]),
+        (lambda X: X, ["mean", 0.25, 0.5, 0.75]),
+    ],
+)
+def test_a_header_of_numbers_is_no_row_above_short_numbers(rows, tmp_path, values, names):
+    X = values(np.random.default_rng(0).normal(size=(300, 4)))
+    pd.DataFrame(X, columns=names).to_csv(tmp_path / "x.csv", index=False, float_format="%g")
+    np.testing.assert_allclose(rows(tmp_path / "x.csv"), X, rtol=1e-5)
+
+
 @pytest.mark.parametrize("kind", [float, int])
 @pytest.mark.parametrize("d", [1, 2, 5])
 def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
@@ -217,8 +234,18 @@ def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
         assert_array_equal(rows(tmp_path / "x.csv"), X)
 
 
-@pytest.mark.parametrize("text", ["0,1,10\n" + "0.5,1.5,9.5\n1.5,0.5,10.5\n" * 10, "PM2.5 24h\n" + "1.5\n" * 21])
-def test_an_ordinary_first_line_raises_no_doubt(tmp_path, text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,10\n" + "0.5,1.5,9.5\n1.5,0.5,10.5\n" * 10,
+        "PM2.5 24h\n" + "1.5\n" * 21,
+        "10,20,30\n" + "0,200,7\n90,3,255\n" * 10,
+        "25000,3100\n" + "100,10\n140,7\n" * 10,
+        "x\n" + "-1\n1\n" * 10 + "0\n",
+    ],
+    ids=range(5),
+)
+def test_ordinary_first_and_last_lines_raise_no_doubt(tmp_path, text):
     (tmp_path / "x.csv").write_text(text)
     assert open_data(tmp_path / "x.csv").shape == (21,)
 

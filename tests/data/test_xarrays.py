@@ -113,13 +113,18 @@ def test_the_calendars_of_climate_models_open(rows, tmp_path, X):
     assert_array_equal(rows(tmp_path / "x.nc", 100), X)
 
 
-def test_the_bands_of_a_geotiff_are_chosen_by_position_and_ordered_by_description(rows, tmp_path, scene, pixels):
+def test_the_bands_of_a_geotiff_are_chosen_by_position_and_checked_by_description(rows, tmp_path, scene, pixels):
     scene.assign_attrs(long_name=tuple(BANDS)).rio.to_raster(tmp_path / "rgb.tif")
     scene[::-1].assign_attrs(long_name=tuple(BANDS[::-1])).rio.to_raster(tmp_path / "bgr.tif")
     training = Training(keys=open_data(tmp_path / "rgb.tif").feature_keys, map_ndim=2)
-    assert_array_equal(rows(reopen(tmp_path / "bgr.tif", training), 600), pixels)
+    with pytest.raises(ValueError, match="described as 'blue', 'green', 'red'"):
+        reopen(tmp_path / "bgr.tif", training)
+    assert_array_equal(rows(reopen(open_data(tmp_path / "bgr.tif", features=[2, 1, 0]), training), 600), pixels)
+    with rioxarray.open_rasterio(tmp_path / "bgr.tif") as opened:
+        assert_array_equal(rows(reopen(opened[::-1], training), 600), pixels)
+        opened[::-1].rio.to_raster(tmp_path / "stale.tif")
+    assert_array_equal(rows(reopen(open_data(tmp_path / "stale.tif", features=[0, 1, 2]), training), 600), pixels)
     with rioxarray.open_rasterio(tmp_path / "rgb.tif") as opened:
-        assert_array_equal(rows(reopen(opened.sel(band=[3, 1, 2]), training), 600), pixels)
         assert_array_equal(rows(reopen(opened, Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
     assert_array_equal(rows(reopen(tmp_path / "rgb.tif", Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
 
@@ -128,7 +133,13 @@ def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixel
     scene.rio.to_raster(tmp_path / "x.tif")
     with rasterio.open(tmp_path / "x.tif", "r+") as file:
         file.write_mask(np.arange(600).reshape(20, 30) >= 30)
-    assert_array_equal(rows(tmp_path / "x.tif", 600), pixels[30:])
+    assert_array_equal(rows(tmp_path / "x.tif", 600), pixels[30:], strict=True)
+
+
+@pytest.mark.parametrize("features", [0, "band"])
+def test_bands_with_other_names_are_refused(scene, features):
+    with pytest.raises(ValueError, match="no feature 'x'"):
+        reopen(scene.assign_coords(band=list("abc")), Training(features, names=("x", "y", "z"), map_ndim=2))
 
 
 def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):

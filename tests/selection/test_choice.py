@@ -52,6 +52,12 @@ def test_a_small_group_beside_a_large_one_is_found(d, seed):
     assert elbow(X, random_state=0).best_k == 2
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_is_no_group(seed):
+    X = np.random.default_rng(seed).standard_t(3, size=(1000, 30))
+    assert elbow(X, range(2, 7), random_state=0).best_k is None
+
+
 def test_a_far_group_does_not_hide_the_near_ones():
     X = make_blobs(3000, 50, centers=6, cluster_std=6, random_state=0)[0]
     X[:100, 0] += 150

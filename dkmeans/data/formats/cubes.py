@@ -46,17 +46,18 @@ class Cube(Catalog):
         if not (dims or wanted or self.encodings):
             return Layout(source, axis)
         names = self.ticks.get(dims[axis]) if dims and self.ticks else None
-        keys = tuple(map(str, self.keys.get(dims[axis], ()))) if dims and self.keys and not names else None
+        marks = self.keys.get(dims[axis], ()) if dims and self.keys and not names else ()
+        keys, described = tuple(map(str, marks)), any(isinstance(mark, str) for mark in marks)
         take = find(wanted, names or range(source.length(axis)), "feature") if wanted else None
         encodings = self.encodings
         if len(encodings) > 1 and axis != self.banded:
             raise ValueError("The bands have scales of their own, so they must be the features.")
         if take:
-            names, keys = (each and tuple(each[position] for position in take) for each in (names, keys))
+            names, keys = names and tuple(names[at] for at in take), keys and tuple(keys[at] for at in take)
             encodings = [encodings[position] for position in take] if len(encodings) > 1 else encodings
         others = dims and dims[:axis] + dims[axis + 1 :]
         dress = functools.partial(self.dress, others) if self.dress and others else None
-        return Layout(source, axis, encodings, names, take, (), others, dress, keys or None)
+        return Layout(source, axis, encodings, names, take, (), others, dress, keys or None, described)
 
     @property
     def handles(self) -> set[str]:
@@ -92,8 +93,6 @@ class Cube(Catalog):
             return list(names)
         wanted = as_list(features)
         if len(wanted) == 1 and wanted[0] in dims:
-            if names and wanted[0] in ticks:
-                find(names, ticks[wanted[0]], "feature")
             return features
         # Axis numbers and positions mean nothing once a cube is flattened to rows, or the reverse.
         alike = (training.map_ndim == 1) == (self.source.ndim == 2)

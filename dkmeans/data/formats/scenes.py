@@ -19,6 +19,7 @@ from dkmeans.extras import require
 Opener = Callable[[Location], AbstractContextManager[Any]]  # gives a Dataset of the stored values
 
 _BANDS = "bands"
+_UNMASKED = "unmasked_dtype"  # of a variable that is read as floats, with NaN for its masked cells
 
 
 class FileSource(Source):
@@ -26,7 +27,7 @@ class FileSource(Source):
 
     def __init__(self, opener: Opener, location: Location, array: Any) -> None:
         self.opener, self.location, self.name = opener, location, array.name
-        self.shape, self.dtype = array.shape, array.dtype
+        self.shape, self.dtype = array.shape, np.dtype(array.encoding.get(_UNMASKED, array.dtype))
         chunks = array.encoding.get("preferred_chunks") or {}
         self.chunks = [chunks.get(dim, 1) for dim in array.dims]
         check_chunk(self.chunks, self.dtype, location)
@@ -40,7 +41,10 @@ class FileSource(Source):
 
 def _read(source: FileSource, box: Box) -> np.ndarray:
     with _naming(source.location), source.opener(source.location) as dataset:
-        return dataset.variables[source.name][box].values.astype(source.dtype, copy=False)
+        values = dataset.variables[source.name][box].values
+    if values.dtype.kind == "f" != source.dtype.kind:
+        values = np.ma.masked_array(np.nan_to_num(values), np.isnan(values))
+    return values.astype(source.dtype, copy=False)
 
 
 @contextmanager
@@ -74,8 +78,8 @@ def _geotiff(location: Location) -> Iterator[Any]:
         # Not an alpha band: GDAL calls the fourth of four byte bands that, even when it is infrared.
         masked = file.mask_flag_enums[0] == [rasterio.enums.MaskFlags.per_dataset]
         with rioxarray.open_rasterio(path, masked=masked, cache=False, lock=False, **options) as bands:
-            if masked and file.nodata is not None:
-                bands.attrs["nodata"] = file.nodata
+            if masked:
+                bands.encoding[_UNMASKED], bands.attrs["nodata"] = file.dtypes[0], file.nodata
             yield bands.to_dataset(name=_BANDS)
 
 

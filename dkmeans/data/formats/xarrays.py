@@ -58,7 +58,10 @@ def _with_band_scales(cube: Cube, array: Any) -> Cube:
     scales = _by_band(array, array.attrs.get("scales", common.scale))
     offsets = _by_band(array, array.attrs.get("offsets", common.offset))
     if not (scales and offsets):
-        raise ValueError("The attributes scales and offsets do not have one number for each band.")
+        raise ValueError(
+            "The attributes scales and offsets do not have one number for each band. Keep the bands' numbers "
+            "as a coordinate, or open the file with mask_and_scale=True."
+        )
     encodings = [replace(common, scale=scale, offset=offset) for scale, offset in zip(scales, offsets, strict=True)]
     return replace(cube, encodings=encodings, banded=array.dims.index("band") if "band" in array.dims else 0)
 

@@ -24,6 +24,8 @@ from dkmeans.data.source import Source
 GROUP_VALUES = 1 << 20
 # A row of totals comes from a spreadsheet, and would get a cluster to itself. Few rows may add up by chance.
 _LEAST_TOTALLED, _SPREADSHEET_ROWS = 10, 1 << 20
+# A spreadsheet adds up its cells before it rounds them for the file.
+_ROUNDING = 5e-3
 
 
 class Copy:
@@ -43,18 +45,21 @@ class Copy:
     def open(self) -> Source:
         table = Parquet(Location(self.path, {}))
         names = table.names[: len(self.reading.kinds)]
-        if _LEAST_TOTALLED < table.edges[-1] <= _SPREADSHEET_ROWS and all(
-            _ends_in_total(table, name) for name in names
-        ):
+        if _LEAST_TOTALLED < table.edges[-1] <= _SPREADSHEET_ROWS and _ends_in_totals(table, names):
             raise ValueError(f"The last row of {self.reading.location} is the total of the others. Remove it.")
         return table.source([Column(name, np.dtype(float)) for name in names])
 
 
-def _ends_in_total(table: Parquet, name: str) -> bool:
-    values = np.concatenate([batch[0].to_numpy(zero_copy_only=False) for batch in table.columns([name])])
-    others, last = np.nan_to_num(values[:-1].astype(float)), float(np.array(values[-1], float))
-    with np.errstate(over="ignore"):
-        return last not in others and math.isclose(others.sum(), last, rel_tol=1e-6)
+def _ends_in_totals(table: Parquet, names: Sequence[str]) -> bool:
+    stands_out = False
+    for name in names:
+        values = np.concatenate([batch[0].to_numpy(zero_copy_only=False) for batch in table.columns([name])])
+        others, last = np.nan_to_num(values[:-1].astype(float)), float(np.array(values[-1], float))
+        with np.errstate(over="ignore"):
+            if not math.isclose(others.sum(), last, rel_tol=_ROUNDING):
+                return False
+        stands_out |= abs(last) > abs(others).max()
+    return stands_out
 
 
 class DelimitedSource(Source):

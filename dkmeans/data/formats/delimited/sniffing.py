@@ -50,51 +50,56 @@ def _guess(location: Location, options: str = "") -> Reading:
 
 
 def _numbers(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
-    """The numeric columns of the first rows: their values, and which are written with a decimal point."""
+    """The numeric columns of the first rows: their values, and with how many decimals each is written."""
     names = [name for name, kind in reading.kinds.items() if kind == "DOUBLE"]
     if not names:
-        return np.empty((0, 0)), np.empty((0, 0), bool)
+        return np.empty((0, 0)), np.empty((0, 0), int)
     with reading.rows(names) as numbers, replace(reading, kinds={}).rows(names) as texts:
         values, cells = (rows.limit(_COMPARED_ROWS).fetchall() for rows in (numbers, texts))
-    return np.array(values, float), np.array([["." in (cell or "") for cell in row] for row in cells])
+    return np.array(values, float), np.array([list(map(_decimals, row)) for row in cells])
+
+
+def _decimals(cell: str | None) -> int:
+    return len((cell or "").partition(".")[2])
 
 
 def _is_headed_by_numbers(reading: Reading) -> bool:
-    """Whether the first line is years, wavelengths or pandas' 0, 1, 2, which the sniffer takes for a row.
-
-    Two signs make it a header. One leaves doubt, unless it is only the lack of a decimal point.
-    """
-    values, dotted = _numbers(reading)
+    """Whether the first line is pandas' 0, 1, 2, years or wavelengths, which the sniffer takes for a row."""
+    values, decimals = _numbers(reading)
     if len(values) < 2:
         return False
     indexed = values.shape[1] > 1 and np.isnan(values[0, 0])  # A saved index has no name.
     if indexed:
-        values, dotted = values[:, 1:], dotted[:, 1:]
-    first, below = values[0], values[1:]
-    plainer = (~dotted[0] & (dotted[1:].sum(axis=0) > 0.9 * np.isfinite(below).sum(axis=0))).all()
-    counted = np.array_equal(first, range(len(first)))
-    if counted and (indexed or (plainer and len(first) > 1)):
+        values, decimals = values[:, 1:], decimals[:, 1:]
+    first, below, width = values[0], values[1:], values.shape[1]
+    counted = np.array_equal(first, range(width)) and not decimals[0].any()
+    if counted and (indexed or (width > 1 and decimals[1].all())):
         return True
-    steps = np.diff(values)
+    steps = np.diff(values).round(9)
     if len(below) < _LEAST_COMPARED_ROWS or not ((steps[0] > 0).all() or (steps[0] < 0).all()):
         return False
+
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     far = ((first < 2 * low - high) | (first > 2 * high - low)).all()
-    evenly_spaced = (steps == steps[:, :1]).all(axis=1)
-    even = len(first) > 2 and evenly_spaced[0] and not evenly_spaced[1:].any()
-    if len(first) > 1 and sum([plainer, far, even]) > 1:
+    plainer = not decimals[0].any() and np.count_nonzero(decimals) > np.isfinite(below).sum() / 2
+    spaced = width > 1 and (steps[0] == (steps[0, 0] if width > 3 else 1)).all()  # A few may be so by chance.
+    even = spaced and (far or not (steps[1:] == steps[0]).all(axis=1).any())
+    if (even and (far or plainer or width > 4)) or (far and plainer and width > 2):
         return True
-    if even or (far and (plainer or len(first) > 1)) or (counted and plainer):
+    if ((even or far) and width > 2) or (plainer and (far or counted)):
         raise _doubt(reading.location)
     return False
 
 
 def _is_headed_by_a_row(reading: Reading) -> bool:
     """Whether a column's name is a fraction like those below it, as when a first row has one stray word."""
-    fractions = {name: kind for name, kind in reading.kinds.items() if re.fullmatch(r"-?\d+\.\d+", name)}
-    values = _numbers(replace(reading, kinds=fractions))[0]
-    heads = np.array([name for name, kind in fractions.items() if kind == "DOUBLE"], float)
-    return bool(values.size and ((np.fmin.reduce(values) <= heads) & (heads <= np.fmax.reduce(values))).any())
+    names = [name for name, kind in reading.kinds.items() if kind == "DOUBLE" and re.fullmatch(r"-?\d+\.\d+", name)]
+    values, decimals = _numbers(replace(reading, kinds=dict.fromkeys(names, "DOUBLE")))
+    if not values.size:
+        return False
+    heads = np.array(names, float)
+    as_precise = np.array(list(map(_decimals, names))) >= np.median(decimals, axis=0) / 2
+    return bool((as_precise & (np.fmin.reduce(values) <= heads) & (heads <= np.fmax.reduce(values))).any())
 
 
 def _skips_a_table(reading: Reading) -> bool:
