@@ -33,6 +33,8 @@ class Data:
         That of the rows.
     lazy : bool
         Whether the work runs on Dask's scheduler and results are lazy.
+    views : bool
+        Whether the rows are used where they lie in the caller's memory, with no copy.
     features, nodata
         As they were given.
     location : str or None
@@ -64,6 +66,7 @@ class Data:
             encodings = [encodings[0]] * self.n_features
         self._recipe = Recipe(source.dtype, layout.axis, layout.take, encodings, nodata)
         self.dtype = self._recipe.dtype
+        self.views = source.views and layout.axis == self.map_ndim and self._recipe.keeps(source.dtype)
         self._shape = None if self.counting_passes else self._measure()
 
     def __repr__(self) -> str:
@@ -106,8 +109,7 @@ class Data:
         for companion in companions:
             if isinstance(companion, Source):
                 graph |= companion.graph()
-        views = source.views and axis == len(shape) and recipe.keeps(source.dtype)
-        return Partition(grid, regions, tasks, graph, views)
+        return Partition(grid, regions, tasks, graph)
 
     def _companion(self, values: Any, name: str) -> Source | numbers.Real | None:
         if values is None or isinstance(values, numbers.Real | Source):

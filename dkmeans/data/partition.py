@@ -22,7 +22,6 @@ class Partition:
     regions: list[Region] = field(repr=False)  # in C order over the grid
     tasks: list[Task] = field(repr=False)
     graph: dict[Any, Any] = field(repr=False)  # what the tasks depend on
-    views: bool  # whether a block's values are only a view of the caller's memory
 
     def lazy_map(
         self, graph: Mapping[Any, Any], keys: Sequence[Any], dtype: Any, trailing: tuple[int, ...] = ()

@@ -101,8 +101,7 @@ class Recipe:
         if not values.flags.c_contiguous and abs(values.strides[axis]) == max(map(abs, values.strides)):
             values, axis = np.moveaxis(values, axis, 0), 0  # Column-major data is band-first data.
         features, inner = values.shape[axis], math.prod(values.shape[axis + 1 :])
-        # Transposing reads any layout, but the search for missing values is fast only in C order.
-        transposes = inner > 1 and features > 1 and not len(self.missing)
+        transposes = inner > 1 and features > 1  # That reads any layout.
         if not (values.flags.aligned and (values.flags.c_contiguous or transposes)):
             values = values.copy()
         if inner == 1 and present is None and not len(self.missing):

@@ -44,9 +44,10 @@ def open_rows(
         scheduler.workers()  # An unfit one is named before any work.
     tiny = nbytes < _TINY_BYTES and memory_limit == "auto" and job.worthwhile_tasks == 1
     machine = plan.Machine(1 << 30, 1) if tiny else plan.survey(memory_limit, client)
-    partition = data.partition(plan.block_rows(job, machine, keep=passes), weights=weights, labels=labels)
+    max_rows = plan.block_rows(job, machine, keep=passes, copied=not (data.lazy or data.views))
+    partition = data.partition(max_rows, weights=weights, labels=labels)
     sizes = [region.size for region in partition.regions]
-    views = partition.views and not view.directions  # Leaving out rows of zeros takes a copy.
+    views = data.views and not view.directions  # Leaving out rows of zeros takes a copy.
     threads = plan.threads_within_memory(sizes, job, machine)
     shape = data.n_features, data.dtype.itemsize, view
 

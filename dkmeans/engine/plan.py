@@ -19,6 +19,8 @@ _AUTO_SHARE = 0.35
 _KEPT_BLOCK, _STREAMED_BLOCK, _SMALLEST_BLOCK = 192 << 20, 32 << 20, 4 << 20
 # So is that of a step's arrays of one number a row, up to this length.
 _MOST_BLOCK_ROWS = 1 << 21
+# Rows that are copied from the caller's memory for one use are still in the cache then.
+_COPIED_BLOCK = 8 << 20
 # What a step allocates for each row: labels, bounds, distances, random keys.
 _SCRATCH_A_ROW = 32
 # A block being read also exists compressed, and perhaps in another layout.
@@ -87,11 +89,12 @@ class Job:
         return max(1, min(int(self.n_rows * cycles_a_row / _CYCLES_A_TASK), self.n_rows // (4 * self.k)))
 
 
-def block_rows(job: Job, machine: Machine, *, keep: bool) -> int:
+def block_rows(job: Job, machine: Machine, *, keep: bool, copied: bool) -> int:
     """Rows a block: as many as memory allows, in a number of blocks that keeps every thread busy."""
     fits = keep and job.n_rows * (job.row_bytes + 8) < machine.memory * machine.processes / 2
     share = machine.memory / (3 * _COPIES_IN_FLIGHT * machine.threads)
-    target = max(min(_KEPT_BLOCK if fits else _STREAMED_BLOCK, share), _SMALLEST_BLOCK)
+    usual = _KEPT_BLOCK if fits else _COPIED_BLOCK if copied and not keep else _STREAMED_BLOCK
+    target = max(min(usual, share), _SMALLEST_BLOCK)
     needed = math.ceil(job.n_rows * (job.row_bytes + job.output_bytes + _SCRATCH_A_ROW) / target)
     needed = max(needed, math.ceil(job.n_rows / _MOST_BLOCK_ROWS))
     slots = min(machine.threads * machine.processes, job.worthwhile_tasks)

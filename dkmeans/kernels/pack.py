@@ -72,7 +72,7 @@ def _strike(bits: np.ndarray, features: np.ndarray, ranges: np.ndarray, present:
     for slab in range(outer):
         flags = present[slab * inner : (slab + 1) * inner]
         for index in range(len(features)):
-            plane = bits[slab, features[index]]
+            plane = np.ascontiguousarray(bits[slab, features[index]])  # Seldom a copy, and it lets the loop vectorize.
             mask, low, high = ranges[index, 0], ranges[index, 1], ranges[index, 2]
             for cell in range(inner):
                 value = plane[cell] & mask

@@ -29,11 +29,11 @@ def test_every_layout_gives_the_same_rows(rows, X, form):
 
 def test_rows_in_memory_are_even_views(X):
     partition = open_data(X).partition(30)
-    assert partition.views
+    assert open_data(X).views
     assert [region.size for region in partition.regions] == [25] * 4
     assert all(np.shares_memory(task().values, X) for task in partition.tasks)
-    assert not open_data(np.asfortranarray(X)).partition(30).views
-    assert not open_data(X, nodata=0).partition(30).views
+    assert not open_data(np.asfortranarray(X)).views
+    assert not open_data(X, nodata=0).views
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f2", "f4", "u8", "f8"])
