@@ -13,6 +13,8 @@ from dkmeans.kernels.norms import Norm
 
 # Bins over all clusters and features: more make for fewer passes, and larger records.
 _CELLS = 1 << 18
+# Passes over few values are cheap, and cheaper still with bins that stay in the cache.
+_LEAST_CELLS, _VALUES_A_CELL = 2048, 64
 # The first range reaches so many standard deviations, or standard errors if that is more, plus so many times
 # the way to the mean. Only values within it are slow to count, and a miss costs a pass.
 _REACH, _NOISE, _OF_MEAN = 0.04, 3, 1.5
@@ -30,7 +32,7 @@ class Brackets:
 
 def medians(rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm) -> dict[Hashable, np.ndarray]:
     """Each cluster's median, feature by feature; between two middle values, their mean."""
-    cells = min(_CELLS // max(len(clusterings), 1), rows.size * rows.n_features // 4)
+    cells = min(_CELLS // max(len(clusterings), 1), _LEAST_CELLS + rows.size * rows.n_features // _VALUES_A_CELL)
     searching = {run: _first_brackets(clustering, norm, cells) for run, clustering in clusterings.items()}
     found = {}
     while searching:
