@@ -249,6 +249,7 @@ CASES: dict[Callable[[Case], Pair], list[Case]] = {
         Case("chebyshev fit", "NumPy", SMALL, 50, 37),
         Case("cosine fit", "pandas", SMALL, 300, 2),
         Case("chebyshev fit", "Zarr", MEDIUM, 7, 37),
+        Case("chebyshev fit", "NumPy", MEDIUM, 300, 2),
         Case("cosine fit", "NumPy", MEDIUM, 300, 37),
     ],
     _use: [

@@ -15,6 +15,8 @@ from dkmeans.engine import Rows, View
 
 # Figures that agree this closely differ only by the order in which rows were added.
 _ROUNDING = 1e-13
+# Iterations that a run may wander without a new lowest cost. With many features it would seldom stop.
+_PATIENCE = 20
 
 _keys = itertools.count()
 
@@ -119,16 +121,22 @@ def _advance(run: Run, centers: np.ndarray, rules: Rules, *, still: bool, reloca
     shifts, totals = squared_lengths(centers - run.centers), run.result.totals
     close = shifts.sum() <= rules.tol * (run.variance or 0)
     flat = rules.least_gain and (totals.weights * shifts).sum() < rules.least_gain * totals.squares.sum()
-    cycling = not rules.metric.descends and any(
-        math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1]
-    )
-    converged = bool(still or close or flat or cycling) and not relocated
+    converged = bool(still or close or flat or _is_lost(run, rules)) and not relocated
     if not converged and run.iterations + 1 < rules.max_iter:
         return replace(run, centers=centers, iterations=run.iterations + 1)
     final = _numbered(run.centers if still else centers, run.result, rules)
     closing = replace(run, centers=final, iterations=run.iterations + 1, closing=True, converged=converged)
     # If no label changed, the pass just made was the final assignment.
     return _record(closing, run.result, rules) if np.array_equal(final, run.centers) else closing
+
+
+def _is_lost(run: Run, rules: Rules) -> bool:
+    """Whether a run whose cost can rise is going in circles, or has long stayed above its best."""
+    if run.best is None:
+        return False
+    if rules.tol and len(run.history) >= _PATIENCE and min(run.history[-_PATIENCE:]) > run.best.cost:
+        return True
+    return any(math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1])
 
 
 def _numbered(centers: np.ndarray, clustering: Clustering, rules: Rules) -> np.ndarray:

@@ -96,6 +96,13 @@ def test_chebyshev_returns_the_best_state_it_saw(seed):
     np.testing.assert_array_equal(model.labels_, model.predict(X))
 
 
+def test_chebyshev_does_not_wander_for_ever_among_many_features():
+    X = np.random.default_rng(0).normal(size=(4000, 100))
+    model, endless = (KMeans(8, metric="chebyshev", init=X[:8], tol=tol, max_iter=100).fit(X) for tol in (1e-4, 0))
+    assert model.n_iter_ <= model.inertia_history_.argmin() + 22 < endless.n_iter_
+    assert model.inertia_ == pytest.approx(endless.inertia_)
+
+
 @pytest.mark.parametrize(
     "column",
     [
