@@ -89,6 +89,9 @@ def iterations(model: KMeans, X: Any) -> Any:
         drawn.extend(_draw_centers(ax, places[frame]))
         ax.set_title(f"iteration {steps[frame].iteration}: inertia {steps[frame].inertia:,.6g}")
 
+    draw(0)
+    ax.figure.get_layout_engine().execute(ax.figure)  # Once, as it takes about as long as drawing a frame.
+    ax.figure.set_layout_engine(None)
     return animation.FuncAnimation(ax.figure, draw, len(steps), interval=_FRAME_MILLISECONDS)
 
 
