@@ -242,8 +242,9 @@ def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
         "10,20,30\n" + "0,200,7\n90,3,255\n" * 10,
         "25000,3100\n" + "100,10\n140,7\n" * 10,
         "x\n" + "-1\n1\n" * 10 + "0\n",
+        "1,3\n" + "-1.7e308,-1.7e308\n5,-1.7e308\n" * 10,
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_ordinary_first_and_last_lines_raise_no_doubt(tmp_path, text):
     (tmp_path / "x.csv").write_text(text)

@@ -63,6 +63,7 @@ def _decimals(cell: str | None) -> int:
     return len((cell or "").partition(".")[2])
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A mark for missing values may be huge.
 def _is_headed_by_numbers(reading: Reading) -> bool:
     """Whether the first line is pandas' 0, 1, 2, years or wavelengths, which the sniffer takes for a row."""
     values, decimals = _numbers(reading)
