@@ -13,9 +13,9 @@ from dask.system import CPU_COUNT
 from benchmarks import datasets, peers
 from benchmarks.harness import OUT_OF_THE_RACE, Row, Setting, race, sse
 from dkmeans import KMeans
-from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.norms import L2
-from dkmeans.kernels.points import as_points
 
 SHAPES = {
     "4M x 3, k=8": (4e6, 3, 8, "float32"),
@@ -72,7 +72,7 @@ def lloyd(setting: Setting) -> Iterator[Row]:
             times = {name: cells.get(name, "") for name in peers.LLOYD}
             row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
             if kind == "20" and _screen(rows, start) == "Bytes":
-                with mock.patch("dkmeans.kernels.centers.HAS_BYTE_DOT", False):
+                with mock.patch("dkmeans.kernels.dense.centers.HAS_BYTE_DOT", False):
                     row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
             yield row
             names = [

@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dkmeans.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from dkmeans import metrics, plot
     from dkmeans.data import open_data
     from dkmeans.estimators import KMeans, MiniBatchKMeans, SpectralKMeans, load_model
     from dkmeans.selection import elbow
 
-__version__ = "0.1.0"
 __all__ = ["KMeans", "MiniBatchKMeans", "SpectralKMeans", "elbow", "load_model", "metrics", "open_data", "plot"]
 
 

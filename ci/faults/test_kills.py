@@ -10,8 +10,8 @@ import zarr
 
 from dkmeans import KMeans, load_model
 from dkmeans.cli import main
-from dkmeans.data.output import Target, write_labels
 from dkmeans.estimators.saving import save_model
+from dkmeans.storage import Target, write_labels
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, task_count, wait_until
 
 TRIALS = 20

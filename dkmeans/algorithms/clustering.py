@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkmeans.data import NO_LABEL
-from dkmeans.engine import Loaded, Output
-from dkmeans.kernels import exact
-from dkmeans.kernels.assign import nearest
-from dkmeans.kernels.centers import Centers
-from dkmeans.kernels.totals import Totals
+from dkmeans.engine import BlockState, Output
+from dkmeans.kernels.dense import exact
+from dkmeans.kernels.dense.assign import nearest
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.totals import Totals
 
 LABELS = Output(np.int32, fill=NO_LABEL)
 
@@ -57,23 +57,23 @@ def check_enough_rows(n_rows: int, k: int) -> None:
         raise ValueError(f"There are fewer rows than clusters: n_samples={n_rows} should be >= n_clusters={k}.")
 
 
-def assign(block: Loaded, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:
+def assign(block: BlockState, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:
     """Step: total the clusters of every run, on one read of the block."""
     block.keep_only(runs)
     return {run: block.assign(run, centers) for run, centers in runs.items()}
 
 
-def label(block: Loaded, centers: Centers) -> np.ndarray:
+def label(block: BlockState, centers: Centers) -> np.ndarray:
     """Step: each row's nearest center."""
     return block.labels(centers)
 
 
-def runner_up(block: Loaded, centers: Centers) -> np.ndarray:
+def runner_up(block: BlockState, centers: Centers) -> np.ndarray:
     """Step: each row's second nearest center."""
     return nearest(block.points, centers, excluding=block.labels(centers))
 
 
-def nearest_powers(block: Loaded, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
+def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label, and its distance from that center before the root."""
     labels = block.labels(centers)
-    return labels, exact.powers(block.points, centers.norm, centers.values, labels)
+    return labels, exact.reduced_distances(block.points, centers.norm, centers.values, labels)

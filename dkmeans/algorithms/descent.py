@@ -6,9 +6,9 @@ import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
-from dkmeans.engine import Loaded, Rows
-from dkmeans.kernels.centers import suits_bytes
-from dkmeans.kernels.coasting import Course
+from dkmeans.engine import BlockState, Rows
+from dkmeans.kernels.dense.centers import suits_bytes
+from dkmeans.kernels.dense.coasting import Course
 
 
 def descend(rows: Rows, starts: Sequence[np.ndarray], rules: Rules) -> list[Run]:
@@ -27,7 +27,7 @@ def converge(rows: Rows, centers: np.ndarray, rules: Rules) -> Clustering:
     return descend(rows, [centers], rules)[0].result
 
 
-def _coast(block: Loaded, shared: tuple[Sequence[np.ndarray], Course]) -> list[Run]:
+def _coast(block: BlockState, shared: tuple[Sequence[np.ndarray], Course]) -> list[Run]:
     (starts, course), runs = shared, []
     for centers in starts:
         key = object()

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering, check_weight, squared_lengths
-from dkmeans.algorithms.metric import Metric
+from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.relocation import relocate
-from dkmeans.engine import Rows, View
+from dkmeans.engine import Rows, Transform
 
 # Figures that agree this closely differ only by the order in which rows were added.
 _ROUNDING = 1e-13
@@ -51,7 +51,7 @@ class Run:
 
 def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     """Yield the runs after each pass, until all are done."""
-    state = {run.key: _storable(run, rows.view) for run in runs}
+    state = {run.key: _storable(run, rows.transform) for run in runs}
     while going := {key: run.centers for key, run in state.items() if not run.done}:
         measured = rules.metric.measure(rows, going)
         earlier = {key: state[key].latest for key in measured}
@@ -63,7 +63,7 @@ def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
             moves = relocated[key][1]
             for label, point in moves.items():
                 centers[label] = point
-            centers = rows.view.storable(centers)
+            centers = rows.transform.storable(centers)
             still = _stands_still(centers, measured[key], earlier[key])
             state[key] = _advance(state[key], centers, rules, still=still, relocated=bool(moves))
         yield list(state.values())
@@ -79,8 +79,8 @@ def best_of(runs: Sequence[Run]) -> Run:
     return next(run for run in runs if run.result.cost <= lowest * (1 + 1e-10))
 
 
-def _storable(run: Run, view: View) -> Run:
-    centers = view.storable(run.centers)
+def _storable(run: Run, transform: Transform) -> Run:
+    centers = transform.storable(run.centers)
     return run if centers is run.centers else replace(run, centers=centers)
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.engine import Loaded, Rows
-from dkmeans.kernels.centers import Centers
-from dkmeans.kernels.histograms import Histograms, histograms
+from dkmeans.engine import BlockState, Rows
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.histograms import Histograms, histograms
 from dkmeans.kernels.norms import Norm
 
 # Bins over all clusters and features: more make for fewer passes, and larger records.
@@ -55,7 +55,7 @@ def _first_brackets(clustering: Clustering, norm: Norm, cells: int) -> Brackets:
     return Brackets(Centers(centers, norm), centers - reach, centers + reach, max(8, cells // centers.size))
 
 
-def _count(block: Loaded, searching: dict[Hashable, Brackets]) -> dict[Hashable, Histograms]:
+def _count(block: BlockState, searching: dict[Hashable, Brackets]) -> dict[Hashable, Histograms]:
     return {
         run: histograms(block.points, block.labels(brackets.centers), brackets.low, brackets.high, brackets.bins)
         for run, brackets in searching.items()

@@ -9,13 +9,13 @@ import numpy as np
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
-from dkmeans.algorithms.metric import Metric
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.algorithms.sampling import Sample
-from dkmeans.algorithms.search import Search
+from dkmeans.algorithms.seeding.search import Search
 from dkmeans.engine import Rows, rows_of_sample
-from dkmeans.kernels.totals import Totals
+from dkmeans.kernels.dense.totals import Totals
 
 # Centers fitted to r rows each cost at least 1/r more than they need; the time grows with r.
 _SAMPLE_ROWS_A_CENTER, _LEAST_SAMPLE_ROWS = 4096, 65536
@@ -103,7 +103,7 @@ def _epoch(sample: Sample, means: RunningMeans, batch_size: int, metric: Metric)
     total, k = 0.0, len(means.centers)
     for low in range(0, len(sample), batch_size):
         some = slice(low, low + batch_size)
-        with rows_of_sample(sample.values[some], sample.weights[some], sample.view, k, threaded=True) as batch:
+        with rows_of_sample(sample.values[some], sample.weights[some], sample.transform, k, threaded=True) as batch:
             means, cost = step(batch, means, metric)
         total += cost
     return means, total

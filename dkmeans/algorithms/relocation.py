@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, nearest_powers
-from dkmeans.algorithms.metric import Metric
-from dkmeans.engine import Loaded, Rows
-from dkmeans.kernels.centers import Centers
-from dkmeans.kernels.exact import take
-from dkmeans.kernels.totals import Totals
+from dkmeans.algorithms.clustering import Clustering, nearest_reduced
+from dkmeans.algorithms.geometry import Metric
+from dkmeans.engine import BlockState, Rows
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.exact import take
+from dkmeans.kernels.dense.totals import Totals
 
 # A mean of equal rows can miss them by this share of their size. Such rows are not worth a center.
 _ROUNDING = 1e-11
@@ -17,7 +17,7 @@ _ROUNDING = 1e-11
 
 @dataclass(frozen=True)
 class FarRow:
-    power: float
+    reduced: float
     position: int
     label: int
     weight: float
@@ -30,7 +30,7 @@ class Farthest:
     rows: list[FarRow]
 
     def __add__(self, other: "Farthest") -> "Farthest":
-        ranked = sorted(self.rows + other.rows, key=lambda row: (-row.power, row.position))
+        ranked = sorted(self.rows + other.rows, key=lambda row: (-row.reduced, row.position))
         return Farthest(self.count, ranked[: self.count])
 
 
@@ -49,14 +49,14 @@ def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Cluste
     return Clustering(clustering.centers, totals, clustering.cost), moves
 
 
-def _farthest(block: Loaded, shared: tuple[Centers, int]) -> Farthest:
+def _farthest(block: BlockState, shared: tuple[Centers, int]) -> Farthest:
     centers, count = shared
-    labels, powers = nearest_powers(block, centers)
+    labels, reduced = nearest_reduced(block, centers)
     weights = block.points.weighted(np.ones(len(labels)))
     noise = (_ROUNDING * np.abs(centers.values).max(axis=1)) ** centers.norm.exponent
-    rows = np.flatnonzero((powers > noise[labels]) & (weights > 0))
+    rows = np.flatnonzero((reduced > noise[labels]) & (weights > 0))
     if len(rows) > count:
-        rows = rows[powers[rows] >= np.partition(powers[rows], -count)[-count]]
-    rows = rows[np.argsort(-powers[rows], kind="stable")[:count]]
-    fields = (powers[rows], block.block.positions()[rows], labels[rows], weights[rows], take(block.points, rows))
+        rows = rows[reduced[rows] >= np.partition(reduced[rows], -count)[-count]]
+    rows = rows[np.argsort(-reduced[rows], kind="stable")[:count]]
+    fields = (reduced[rows], block.block.positions()[rows], labels[rows], weights[rows], take(block.points, rows))
     return Farthest(count, [FarRow(*row) for row in zip(*fields, strict=True)])

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.engine import Loaded, Rows, View, rows_of_sample
+from dkmeans.engine import BlockState, Rows, Transform, rows_of_sample
+from dkmeans.kernels.dense.exact import NotFiniteError
+from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.draws import uniform
-from dkmeans.kernels.exact import NotFiniteError
-from dkmeans.kernels.points import Points
 
 # A block sends only the rows that would be drawn if this share of the input were present, at weight one.
 _LEAST_PRESENT = 0.1
@@ -33,7 +33,7 @@ class Sample:
     values: np.ndarray
     draws: np.ndarray
     threshold: float
-    view: View
+    transform: Transform
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,15 +50,15 @@ class Sample:
 
     @cached_property
     def points(self) -> Points:
-        return self.view.points(self.values, self.weights)
+        return self.transform.points(self.values, self.weights)
 
     def head(self, size: int) -> "Sample":
         if size >= len(self):
             return self
-        return Sample(self.values[:size], self.draws[:size], self.draws["key"][size], self.view)
+        return Sample(self.values[:size], self.draws[:size], self.draws["key"][size], self.transform)
 
     def rows(self, k: int, *, threaded: bool) -> Rows:
-        return rows_of_sample(self.values, self.weights, self.view, k, threaded=threaded)
+        return rows_of_sample(self.values, self.weights, self.transform, k, threaded=threaded)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Request:
     size: int
     seed: int
     threshold: float = math.inf
-    importance: Callable[[Loaded], np.ndarray] | None = None  # a row's priority is this times its weight
+    importance: Callable[[BlockState], np.ndarray] | None = None  # a row's priority is this times its weight
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,15 @@ class Drawn:
             values[own], draws[own] = piece
         return Drawn(self.size, threshold, [(values[:count], draws[:count])], self.n_rows, self.n_weighted)
 
-    def sample(self, view: View) -> Sample:
+    def sample(self, transform: Transform) -> Sample:
         drawn = self.joined()
         values, draws = drawn.pieces[0]
-        return Sample(values, draws, math.inf if len(values) == self.n_weighted else drawn.threshold, view)
+        return Sample(values, draws, math.inf if len(values) == self.n_weighted else drawn.threshold, transform)
 
 
 def whole_sample(points: np.ndarray) -> Sample:
     """All of `points`, each at weight one."""
-    return Sample(points, np.ones(len(points), _DRAW), math.inf, View())
+    return Sample(points, np.ones(len(points), _DRAW), math.inf, Transform())
 
 
 def new_seed(rng: np.random.Generator) -> int:
@@ -116,7 +116,7 @@ def new_seed(rng: np.random.Generator) -> int:
 def draw(rows: Rows, request: Request) -> tuple[Sample, int]:
     """The sample, and the number of rows present."""
     drawn = rows.map_reduce(draw_block, request)
-    return drawn.sample(rows.view), drawn.n_rows
+    return drawn.sample(rows.transform), drawn.n_rows
 
 
 def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
@@ -125,7 +125,7 @@ def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
     return (sample, n_rows) if len(sample) == size or sample.complete else draw(rows, Request(size, seed))
 
 
-def draw_block(block: Loaded, request: Request) -> Drawn:
+def draw_block(block: BlockState, request: Request) -> Drawn:
     """Step: the block's part of the sample. The caller's labels, if any, go along as the field "label"."""
     values, weights, positions = block.block.values, block.block.weights, block.block.positions()
     keys, importance = uniform(request.seed, positions), request.importance and request.importance(block)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from dkmeans import __version__
 from dkmeans.cli.terminal import Terminal
+from dkmeans.version import __version__
 
 ALGORITHMS = {"lloyd": "KMeans", "minibatch": "MiniBatchKMeans", "spectral": "SpectralKMeans"}
 

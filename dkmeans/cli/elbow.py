@@ -6,9 +6,9 @@ from argparse import Namespace
 from dkmeans.cli.inputs import describe_input, open_input, parameters
 from dkmeans.cli.pictures import picture_target, write_sweep
 from dkmeans.cli.terminal import Summary
-from dkmeans.data.output import strict_json
 from dkmeans.engine.cluster import running_on
 from dkmeans.selection import elbow
+from dkmeans.storage import strict_json
 
 _CURVES = ("k", "sse", "calinski_harabasz", "davies_bouldin", "silhouette")
 _FINDINGS = ("elbow_k", "best_k", "verdict", "method", "metric", "n_passes")

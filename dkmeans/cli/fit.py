@@ -13,10 +13,10 @@ from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
 from dkmeans.data.catalog import listing
 from dkmeans.data.location import Location
-from dkmeans.data.output import Target, check_label_target, strict_json, write_labels, write_record
 from dkmeans.engine.cluster import running_on
 from dkmeans.estimators.parameters import INITS
 from dkmeans.estimators.saving import describe, fitted_attributes
+from dkmeans.storage import Target, check_label_target, strict_json, write_labels, write_record
 
 
 def run(args: Namespace) -> Summary:

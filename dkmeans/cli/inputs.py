@@ -11,9 +11,9 @@ from dkmeans.data.catalog import listing, reordering
 from dkmeans.data.dataset import open_like
 from dkmeans.data.formats import discover
 from dkmeans.data.location import Location
-from dkmeans.data.output import Target
 from dkmeans.estimators import load_model
 from dkmeans.estimators.parameters import INITS
+from dkmeans.storage import Target
 
 _PARAMETERS = (
     "metric",

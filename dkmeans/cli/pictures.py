@@ -6,8 +6,8 @@ from typing import Any
 from dkmeans import plot
 from dkmeans.cli.inputs import target_for
 from dkmeans.data import Data
-from dkmeans.data.output import Target
 from dkmeans.extras import require
+from dkmeans.storage import Target
 
 _FORMATS = (".png", ".pdf", ".svg")
 _PANEL_INCHES = 6.4, 4.8

@@ -5,9 +5,9 @@ from argparse import Namespace
 from dkmeans.cli.inputs import describe_input, open_input, parameters, target_for
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
-from dkmeans.data.output import check_label_target, write_labels
 from dkmeans.engine.cluster import running_on
 from dkmeans.estimators import load_model
+from dkmeans.storage import check_label_target, write_labels
 
 
 def run(args: Namespace) -> Summary:

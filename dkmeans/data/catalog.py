@@ -18,7 +18,7 @@ _NO_TABLE = "Only a table has columns to keep, and this input is an array."
 
 
 @dataclass(frozen=True)
-class Training:
+class FeatureSchema:
     """What a model remembers of how its training data was laid out."""
 
     features: Features = None
@@ -39,7 +39,7 @@ class Layout:
     take: Sequence[int] | None = None  # positions on the axis, if not all of them in order
     skipped: Names = ()
     dims: Names | None = None  # of the label map
-    dress: Callable[[Any], Any] | None = None  # gives a label map the input's coordinates
+    attach_coords: Callable[[Any], Any] | None = None  # gives a label map the input's coordinates
     keys: Names | None = None  # what tells features without names apart, such as wavelengths
     described: bool = False  # whether the keys are descriptions, which rioxarray leaves in place when bands move
 
@@ -65,7 +65,7 @@ class Catalog(ABC):
         """Choose the features; None asks for the default."""
 
     @abstractmethod
-    def recall(self, training: Training) -> Features:
+    def recall(self, training: FeatureSchema) -> Features:
         """The features of this input that answer to those of a model's training data."""
 
     def companion(self) -> Source:

@@ -9,7 +9,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box
-from dkmeans.data.catalog import Catalog, Features, Layout, Training, find
+from dkmeans.data.catalog import Catalog, Features, FeatureSchema, Layout, find
 from dkmeans.data.formats import aligned, discover
 from dkmeans.data.partition import Partition, cut, regions_of
 from dkmeans.data.recipe import Encoding, Recipe, make_block
@@ -122,7 +122,7 @@ class Data:
 
     def wrap(self, array: Any) -> Any:
         """Give labels, or distances with a last axis over the clusters, the form of the input."""
-        return self._layout.dress(array) if self._layout.dress else array
+        return self._layout.attach_coords(array) if self._layout.attach_coords else array
 
 
 def _cells(companion: Source | numbers.Real | None, box: Box) -> Any:
@@ -172,7 +172,7 @@ def open_data(
     return Data(source._catalog, source.location, features, source.nodata if nodata is None else nodata)
 
 
-def reopen(source: Any, training: Training) -> Data:
+def reopen(source: Any, training: FeatureSchema) -> Data:
     """Open `source` as a model's training data was opened, except where the caller has said otherwise."""
     if isinstance(source, Data):
         return open_like(training, source._catalog, source.location, source.features, source.nodata, source._layout)
@@ -180,7 +180,7 @@ def reopen(source: Any, training: Training) -> Data:
 
 
 def open_like(
-    training: Training,
+    training: FeatureSchema,
     catalog: Catalog,
     location: str | None,
     features: Features = None,

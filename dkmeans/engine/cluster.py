@@ -11,7 +11,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Worker
 
-from dkmeans import __version__
+from dkmeans.version import __version__
 
 # Long enough for a distant scheduler, short enough that a mistyped address is reported at once.
 CONNECT_SECONDS = 5

@@ -15,10 +15,10 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, get_worker, worker_client
 
 from dkmeans.data import Partition
-from dkmeans.data.deaths import despite_deaths
 from dkmeans.engine.cluster import check_workers
-from dkmeans.engine.loaded import Loaded, View
 from dkmeans.engine.rows import Output, Rows, Step, Work, add_up, apply, lay_out
+from dkmeans.engine.state import BlockState, Transform
+from dkmeans.retries import despite_deaths
 
 # Records added by one task: wider means fewer tasks, and more records alive at once.
 _FAN_IN = 16
@@ -76,12 +76,12 @@ class GraphRows(Rows):
         partition: Partition,
         n_features: int,
         itemsize: int,
-        view: View,
+        transform: Transform,
         scheduler: Scheduler,
         allot: Callable[[], Sequence[float]],
     ) -> None:
         super().__init__(
-            sum(region.size for region in partition.regions), len(partition.regions), n_features, itemsize, view
+            sum(region.size for region in partition.regions), len(partition.regions), n_features, itemsize, transform
         )
         self._partition, self._scheduler, self._allot = partition, scheduler, allot
         self._kept: list[Any] = []
@@ -100,7 +100,7 @@ class GraphRows(Rows):
         scheduler, graph, name = self._scheduler, self._partition.graph, _fresh("load")
         allowances = self._allot() if workers or scheduler.shares_memory else []
         reads = zip(self._partition.tasks, allowances, strict=False)
-        loads = [Task((name, number), Loaded, *read) for number, read in enumerate(reads)]
+        loads = [Task((name, number), BlockState, *read) for number, read in enumerate(reads)]
         if loads and not workers:
             self._kept = [DataNode(None, loaded) for loaded in scheduler.run(loads, graph)]
         elif loads and graph:  # Blocks belong where their chunks are.
@@ -113,7 +113,7 @@ class GraphRows(Rows):
         self._keepers = workers
 
     def _streamed(self, first: int = 0) -> list[Task]:
-        return [Task(None, Loaded, read) for read in self._partition.tasks[first:]]
+        return [Task(None, BlockState, read) for read in self._partition.tasks[first:]]
 
     def _map_reduce(self, work: Work) -> Any:
         return despite_deaths(functools.partial(self._attempt_pass, work))
@@ -135,7 +135,7 @@ class GraphRows(Rows):
     def map(self, step: Step, shared: Any, output: Output) -> Any:
         # The array outlives this object and its cluster, so it reads the blocks afresh and owns its centers.
         graph, tasks = _fan_out(
-            step.__name__, lay_out, copy.deepcopy(Work(step, shared, self.view)), self._streamed(), output
+            step.__name__, lay_out, copy.deepcopy(Work(step, shared, self.transform)), self._streamed(), output
         )
         keys = [task.key for task in tasks]
         return self._partition.lazy_map(graph | _by_key(tasks), keys, output.dtype, output.trailing)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dkmeans.data.block import Block, Region
-from dkmeans.engine.loaded import Loaded, View
 from dkmeans.engine.plan import Job, local_threads
 from dkmeans.engine.rows import Output, Rows, Step, Work, add_up, apply, lay_out
+from dkmeans.engine.state import BlockState, Transform
 
 # A sample is cut by its shape alone, so that its sums, and the search that they steer, are the same
 # on any machine. More pieces would use more threads, and cost more on few.
@@ -26,19 +26,19 @@ class Slot:
     region: Region
     read: Callable[[], Block]
     allowance: float | None
-    kept: Loaded | None = None
+    kept: BlockState | None = None
 
-    def load(self) -> Loaded:
-        loaded = self.kept or Loaded(self.read(), self.allowance or 0)
+    def load(self) -> BlockState:
+        loaded = self.kept or BlockState(self.read(), self.allowance or 0)
         if self.allowance is not None:
             self.kept = loaded
         return loaded
 
 
 class LocalRows(Rows):
-    def __init__(self, slots: list[Slot], n_features: int, itemsize: int, view: View, threads: int) -> None:
+    def __init__(self, slots: list[Slot], n_features: int, itemsize: int, transform: Transform, threads: int) -> None:
         self._slots, self._shape = slots, slots[0].region.map_shape
-        super().__init__(math.prod(self._shape), len(slots), n_features, itemsize, view)
+        super().__init__(math.prod(self._shape), len(slots), n_features, itemsize, transform)
         self._pool = None if threads == 1 else ThreadPoolExecutor(threads)
 
     def __exit__(self, *_error: object) -> None:
@@ -53,7 +53,7 @@ class LocalRows(Rows):
         return functools.reduce(add_up, self._each(lambda slot: apply(work, slot.load()), self._slots))
 
     def map(self, step: Step, shared: Any, output: Output) -> np.ndarray:
-        work, out = Work(step, shared, self.view), np.empty(self._shape + output.trailing, output.dtype)
+        work, out = Work(step, shared, self.transform), np.empty(self._shape + output.trailing, output.dtype)
 
         def write(slot: Slot) -> None:
             out[slot.region.slices] = lay_out(work, slot.load(), output)
@@ -66,7 +66,7 @@ class LocalRows(Rows):
         return list(self._each(functools.partial(function, shared), items[::-1]))[::-1]
 
 
-def rows_of_sample(values: np.ndarray, weights: np.ndarray, view: View, k: int, *, threaded: bool) -> Rows:
+def rows_of_sample(values: np.ndarray, weights: np.ndarray, transform: Transform, k: int, *, threaded: bool) -> Rows:
     """A weighted sample as rows of its own. It is held outside the memory limit."""
     n, d = values.shape
     # Pruning leaves a search's passes about a quarter of their work.
@@ -77,4 +77,4 @@ def rows_of_sample(values: np.ndarray, weights: np.ndarray, view: View, k: int, 
         region = Region((start,), (min(size, n - start),), (n,))
         read = functools.partial(Block, values[region.slices], region, weights=weights[region.slices])
         slots.append(Slot(region, read, math.inf))
-    return LocalRows(slots, d, values.itemsize, view, min(len(slots), local_threads()) if threaded else 1)
+    return LocalRows(slots, d, values.itemsize, transform, min(len(slots), local_threads()) if threaded else 1)

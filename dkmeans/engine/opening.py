@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from dkmeans.data import Data
-from dkmeans.data.deaths import despite_deaths
 from dkmeans.engine import plan
 from dkmeans.engine.graphs import GraphRows, Scheduler
-from dkmeans.engine.loaded import View
 from dkmeans.engine.local import LocalRows, Slot
 from dkmeans.engine.rows import Rows
+from dkmeans.engine.state import Transform
+from dkmeans.retries import despite_deaths
 
 # An input this small is fetched once and run here: a scheduler's round would take longer than its pass.
 _INLINE_BYTES = 8 << 20
@@ -23,7 +23,7 @@ def open_rows(
     data: Data,
     k: int,
     *,
-    view: View,
+    transform: Transform,
     weights: Any = None,
     labels: Any = None,
     memory_limit: int | str = "auto",
@@ -36,7 +36,7 @@ def open_rows(
     and `map` is lazy for lazy data.
     """
     row_bytes = data.n_features * data.dtype.itemsize + 8 * (weights is not None) + 8 * (labels is not None)
-    job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes + 8 * view.directions, output_bytes)
+    job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes + 8 * transform.directions, output_bytes)
     nbytes = job.n_rows * (row_bytes + output_bytes)
     scheduler = Scheduler() if data.lazy else None
     client = scheduler.client if scheduler else None
@@ -47,9 +47,9 @@ def open_rows(
     max_rows = plan.block_rows(job, machine, keep=passes, copied=not (data.lazy or data.views))
     partition = data.partition(max_rows, weights=weights, labels=labels)
     sizes = [region.size for region in partition.regions]
-    views = data.views and not view.directions  # Leaving out rows of zeros takes a copy.
+    views = data.views and not transform.directions  # Leaving out rows of zeros takes a copy.
     threads = plan.threads_within_memory(sizes, job, machine)
-    shape = data.n_features, data.dtype.itemsize, view
+    shape = data.n_features, data.dtype.itemsize, transform
 
     def allot(machine: plan.Machine) -> list[float]:
         return plan.allowances(sizes, job, machine, views=views) if passes else []

@@ -11,7 +11,7 @@ from dask.utils import parse_bytes
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
-from dkmeans.kernels.assign import assignment_bytes
+from dkmeans.kernels.dense.assignment import assignment_bytes
 
 # Of a process's memory, what "auto" spends. A worker starts to spill at 0.6, its imports included.
 _AUTO_SHARE = 0.35

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dkmeans.engine.loaded import Loaded, View
-from dkmeans.kernels.exact import NotFiniteError
+from dkmeans.engine.state import BlockState, Transform
+from dkmeans.kernels.dense.exact import NotFiniteError
 
 # A module-level function of a block and the value that all blocks share.
-Step = Callable[[Loaded, Any], Any]
+Step = Callable[[BlockState, Any], Any]
 
 
 class Additive:
@@ -35,9 +35,9 @@ class Output:
 class Rows(abc.ABC):
     """All the rows of an input, wherever they are. Use it in a `with`: it holds blocks until that ends."""
 
-    def __init__(self, size: int, n_blocks: int, n_features: int, itemsize: int, view: View) -> None:
+    def __init__(self, size: int, n_blocks: int, n_features: int, itemsize: int, transform: Transform) -> None:
         self.size, self.n_features, self.itemsize = size, n_features, itemsize  # `size` counts missing rows too
-        self.n_blocks, self.view = n_blocks, view
+        self.n_blocks, self.transform = n_blocks, transform
         self.passes = 0
         self.on_pass: Callable[[], Any] = lambda: None
         # A step that the next pass also takes, to save it a read of its own, and who gets its sum.
@@ -54,11 +54,11 @@ class Rows(abc.ABC):
         if self.rider:
             (rider, receive), self.rider = self.rider, None
             steps = {"own": (step, shared), "rider": (rider, None)}
-            both = self._map_reduce(Work(_several, steps, self.view))
+            both = self._map_reduce(Work(_several, steps, self.transform))
             total = both["own"]
             receive(both["rider"])
         else:
-            total = self._map_reduce(Work(step, shared, self.view))
+            total = self._map_reduce(Work(step, shared, self.transform))
         self.passes += 1
         self.on_pass()
         return total
@@ -81,17 +81,17 @@ class Work:
 
     step: Step
     shared: Any
-    view: View
+    transform: Transform
 
 
-def apply(work: Work, loaded: Loaded) -> Any:
+def apply(work: Work, loaded: BlockState) -> Any:
     try:
-        return work.step(loaded.through(work.view), work.shared)
+        return work.step(loaded.through(work.transform), work.shared)
     except NotFiniteError as error:
         raise ValueError(_describe(loaded, error.row)) from None
 
 
-def lay_out(work: Work, loaded: Loaded, output: Output) -> np.ndarray:
+def lay_out(work: Work, loaded: BlockState, output: Output) -> np.ndarray:
     results = apply(work, loaded).astype(output.dtype, copy=False)
     return loaded.block.scatter(results, output.fill)
 
@@ -102,11 +102,11 @@ def add_up(*records: Any) -> Any:
     return functools.reduce(lambda a, b: a + b, records)
 
 
-def _several(block: Loaded, steps: dict[str, tuple[Step, Any]]) -> dict[str, Any]:
+def _several(block: BlockState, steps: dict[str, tuple[Step, Any]]) -> dict[str, Any]:
     return {name: step(block, shared) for name, (step, shared) in steps.items()}
 
 
-def _describe(loaded: Loaded, row: int) -> str:
+def _describe(loaded: BlockState, row: int) -> str:
     values, place = loaded.block.values[row], loaded.block.locate(row)
     if np.isnan(values).any():
         return f"Input contains NaN at {place}. To leave such rows out, pass open_data(..., nodata=np.nan)."

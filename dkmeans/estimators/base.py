@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.algorithms import measures
 from dkmeans.algorithms.clustering import LABELS, check_enough_rows, label
+from dkmeans.algorithms.geometry import METRICS, Metric
 from dkmeans.algorithms.lloyd import Run
-from dkmeans.algorithms.metric import METRICS, Metric
-from dkmeans.data import Data, Training, open_data, reopen
-from dkmeans.engine import Output, Rows, View, open_rows
+from dkmeans.data import Data, FeatureSchema, open_data, reopen
+from dkmeans.engine import Output, Rows, Transform, open_rows
 from dkmeans.estimators.parameters import check_parameters, check_size
 from dkmeans.estimators.progress import progress
 from dkmeans.estimators.saving import save_model
@@ -120,17 +120,17 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """The rows of `data` for a fit: kept between passes, standardized if asked, with a progress bar."""
         check_size(self.n_clusters, data.n_features)
         check_enough_rows(math.prod(data.shape), self.n_clusters)
-        view = View(directions=self._metric.directions)
-        rows = open_rows(data, n_centers, view=view, weights=weights, memory_limit=self.memory_limit)
+        transform = Transform(directions=self._metric.directions)
+        rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=self.memory_limit)
         with rows, progress(rows, self.verbose):
             if self.standardize:
-                rows.view = measures.standardized(rows, self._metric)
+                rows.transform = measures.standardized(rows, self._metric)
             yield rows
 
     def _keep(self, data: Data, rows: Rows, run: Run) -> None:
         """Set every fitted attribute but `labels_`."""
         self._keep_run(data, rows, run)
-        self.mean_, self.scale_ = rows.view.mean, rows.view.deviation
+        self.mean_, self.scale_ = rows.transform.mean, rows.transform.deviation
         self.n_features_in_, self.features_, self.nodata_ = data.n_features, data.features, data.nodata
         self.map_ndim_ = data.map_ndim
         for name, given in ("feature_names_in_", data.feature_names), ("feature_keys_", data.feature_keys):
@@ -139,7 +139,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 setattr(self, name, np.array(given, object))
 
     def _keep_run(self, data: Data, rows: Rows, run: Run) -> None:
-        self.cluster_centers_ = rows.view.to_input(run.result.centers)
+        self.cluster_centers_ = rows.transform.to_input(run.result.centers)
         self.cluster_sizes_, self.inertia_ = run.result.totals.sizes, run.result.cost
         self.n_iter_, self.converged_ = run.iterations, run.converged
         self.inertia_history_ = np.array(run.history)
@@ -173,22 +173,22 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _rows_once(self, data: Data, **options: Any) -> Rows:
         k, limit = len(self.cluster_centers_), self.memory_limit
-        return open_rows(data, k, view=self._view(), memory_limit=limit, passes=False, **options)
+        return open_rows(data, k, transform=self._transform(), memory_limit=limit, passes=False, **options)
 
     def _labels(self, rows: Rows) -> Any:
         return rows.map(label, self._metric.prepare(self._points()), LABELS)
 
-    def _view(self) -> View:
-        return View(self.mean_, self.scale_, self._metric.directions)
+    def _transform(self) -> Transform:
+        return Transform(self.mean_, self.scale_, self._metric.directions)
 
     def _points(self) -> np.ndarray:
         """The centers in the units that distances are measured in."""
-        return self._view().to_points(self.cluster_centers_)
+        return self._transform().to_points(self.cluster_centers_)
 
     @property
-    def _training(self) -> Training:
+    def _training(self) -> FeatureSchema:
         names, keys = (tuple(getattr(self, name, ())) or None for name in ("feature_names_in_", "feature_keys_"))
-        return Training(self.features_, self.nodata_, names, keys, self.map_ndim_)
+        return FeatureSchema(self.features_, self.nodata_, names, keys, self.map_ndim_)
 
     @property
     def _metric(self) -> Metric:

@@ -13,10 +13,10 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.data import Data
-from dkmeans.data.output import Record, Target, read_record, strict_json, write_record
-from dkmeans.engine import Loaded, Rows, View
+from dkmeans.engine import BlockState, Rows, Transform
+from dkmeans.kernels.dense.totals import Totals
 from dkmeans.kernels.hashes import hash_rows
-from dkmeans.kernels.totals import Totals
+from dkmeans.storage import Record, Target, read_record, strict_json, write_record
 
 # The share of a fit's time that goes to writing: with more, a kill loses less work.
 _WRITING_SHARE = 0.03
@@ -48,7 +48,7 @@ class Checkpoint:
             rows.rider = _fingerprint, self._note
             return None
         arrays = self._stored.arrays
-        rows.view = View(arrays.get("mean"), arrays.get("scale"), rows.view.directions)
+        rows.transform = Transform(arrays.get("mean"), arrays.get("scale"), rows.transform.directions)
         self._note(rows.map_reduce(_fingerprint))
         if self._fingerprint != self._stored.attributes["fingerprint"]:
             raise self._refusal("was made from other data: values, weights or missing rows differ")
@@ -61,14 +61,14 @@ class Checkpoint:
             while True:
                 # Given centers come before any pass, and so before the fingerprint.
                 if self._fingerprint and runs is not stored and (began := time.monotonic()) >= due:
-                    self._write(runs, rows.view)
+                    self._write(runs, rows.transform)
                     stored, due = runs, began + (time.monotonic() - began) / _WRITING_SHARE
                 if (state := next(states, None)) is None:
                     return runs
                 runs = state
         finally:
             if self._fingerprint and runs is not stored:
-                self._write(runs, rows.view)
+                self._write(runs, rows.transform)
 
     def _note(self, fingerprint: int) -> None:
         self._fingerprint = f"{fingerprint % 2**64:016x}"
@@ -89,10 +89,12 @@ class Checkpoint:
                 raise self._refusal(f"was made with {name} {then!r}, not {now!r}")
         return record
 
-    def _write(self, runs: Sequence[Run], view: View) -> None:
+    def _write(self, runs: Sequence[Run], transform: Transform) -> None:
         packed = _pack(runs)
         attributes = {"call": self._call, "fingerprint": self._fingerprint, **packed.attributes}
-        scaling: dict[str, Any] = {} if view.mean is None else {"mean": view.mean, "scale": view.deviation}
+        scaling: dict[str, Any] = (
+            {} if transform.mean is None else {"mean": transform.mean, "scale": transform.deviation}
+        )
         write_record(Record(attributes, {**packed.arrays, **scaling}), self._target)
 
     def _refusal(self, reason: str) -> ValueError:
@@ -107,7 +109,7 @@ def _comparable(parameter: Any) -> Any:
     return strict_json.encode(parameter)
 
 
-def _fingerprint(block: Loaded, _shared: None) -> int:
+def _fingerprint(block: BlockState, _shared: None) -> int:
     """Step: a hash of the rows and their weights. Hashes of blocks add up to that of the whole."""
     values, weights, positions = block.block.values, block.block.weights, block.block.positions()
     of_weights = 0 if weights is None else hash_rows(weights.reshape(-1, 1), positions, seed=2)

@@ -155,7 +155,7 @@ class KMeans(CenterModel):
     def _starts(self, rows: Rows, given: np.ndarray | None) -> list[np.ndarray]:
         """Starting centers for each run, from the same passes."""
         if given is not None:
-            return [self._metric.project(rows.view.to_points(given))]
+            return [self._metric.project(rows.transform.to_points(given))]
         ks = [self.n_clusters] * self._n_runs()
         if self.init == "random":
             return seeding.random_rows(rows, ks, generator(self.random_state))
@@ -170,4 +170,4 @@ class KMeans(CenterModel):
             while self.callback and reported < max(len(run.history) for run in state):
                 reported += 1
                 leader = best_of(state).result
-                self.callback(Iteration(reported, rows.view.to_input(leader.centers).copy(), leader.cost))
+                self.callback(Iteration(reported, rows.transform.to_input(leader.centers).copy(), leader.cost))

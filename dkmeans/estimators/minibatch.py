@@ -99,9 +99,9 @@ class MiniBatchKMeans(CenterModel):
             raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
         data, past = self._reopen(X), (self._points(), self.running_sums_, self.running_weights_)
         options = {"weights": sample_weight, "memory_limit": self.memory_limit}
-        with open_rows(data, k, view=self._view(), **options) as rows, progress(rows, self.verbose):
+        with open_rows(data, k, transform=self._transform(), **options) as rows, progress(rows, self.verbose):
             means, _ = minibatch.step(rows, minibatch.RunningMeans(*past), self._metric)
-            result = self._metric.measure(rows, {0: rows.view.storable(means.centers)})[0]
+            result = self._metric.measure(rows, {0: rows.transform.storable(means.centers)})[0]
             self._keep_run(data, rows, Run(result.centers, 1, (result.cost,), latest=result))
             self.running_sums_, self.running_weights_ = means.sums, means.weights
             self._warn_of_missing(data)
@@ -133,7 +133,7 @@ class MiniBatchKMeans(CenterModel):
     def _start(self, given: np.ndarray | None, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
         if given is not None:
-            return self._metric.project(sample.view.to_points(given))
+            return self._metric.project(sample.transform.to_points(given))
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
         return minibatch.searched(sample, k, self._metric, rng)

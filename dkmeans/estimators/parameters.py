@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from dkmeans.algorithms.metric import METRICS
+from dkmeans.algorithms.geometry import METRICS
 from dkmeans.data import Data
 from dkmeans.data.catalog import reordering
 from dkmeans.engine import parse_limit

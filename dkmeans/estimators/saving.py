@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.data.location import Location
-from dkmeans.data.output import Record, Target, read_record, write_record
+from dkmeans.storage import Record, Target, read_record, write_record
 
 # They belong to one call, and the path of a checkpoint may hold credentials.
 _UNSTORED_PARAMETERS = ("callback", "checkpoint")

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 
 # Numba's cache watches only the file that defines a kernel, but kernels inline their neighbours.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

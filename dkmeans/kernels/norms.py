@@ -1,6 +1,6 @@
 """The three norms, as the arithmetic that turns differences into a distance.
 
-A *power* is a distance before its root: the squared distance for L2, the distance itself for the others.
+A *reduced distance* is a distance before its root: squared for L2, the distance itself for the others.
 Each norm is an empty named tuple, so that Numba compiles a kernel for it and inlines its methods.
 """
 
@@ -14,14 +14,14 @@ class L2(NamedTuple):
     def exponent(self) -> int:
         return 2
 
-    def add(self, power: Vec, difference: Vec) -> Vec:
-        return fma(difference, difference, power)
+    def add(self, reduced: Vec, difference: Vec) -> Vec:
+        return fma(difference, difference, reduced)
 
     def join(self, a: Vec, b: Vec) -> Vec:
         return a + b
 
-    def root(self, power: Vec) -> Vec:
-        return sqrt(power)
+    def root(self, reduced: Vec) -> Vec:
+        return sqrt(reduced)
 
 
 class L1(NamedTuple):
@@ -29,14 +29,14 @@ class L1(NamedTuple):
     def exponent(self) -> int:
         return 1
 
-    def add(self, power: Vec, difference: Vec) -> Vec:
-        return power + abs(difference)
+    def add(self, reduced: Vec, difference: Vec) -> Vec:
+        return reduced + abs(difference)
 
     def join(self, a: Vec, b: Vec) -> Vec:
         return a + b
 
-    def root(self, power: Vec) -> Vec:
-        return power
+    def root(self, reduced: Vec) -> Vec:
+        return reduced
 
 
 class LMax(NamedTuple):
@@ -44,15 +44,15 @@ class LMax(NamedTuple):
     def exponent(self) -> int:
         return 1
 
-    def add(self, power: Vec, difference: Vec) -> Vec:
-        return self.join(power, abs(difference))
+    def add(self, reduced: Vec, difference: Vec) -> Vec:
+        return self.join(reduced, abs(difference))
 
     def join(self, a: Vec, b: Vec) -> Vec:
         # Floats without a sign order like their bits, with NaN on top, so a NaN is never lost.
         return maximum(a.bits(), b.bits()).cast("bitcast", a.kind)
 
-    def root(self, power: Vec) -> Vec:
-        return power
+    def root(self, reduced: Vec) -> Vec:
+        return reduced
 
 
 Norm = L2 | L1 | LMax

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.data.paired import open_pair
-from dkmeans.engine import Loaded, View, open_rows
+from dkmeans.engine import BlockState, Transform, open_rows
 from dkmeans.metrics.labels import encode, is_kept
 
 
@@ -95,11 +95,11 @@ def _pairs_within(sizes: np.ndarray) -> int:
 
 def _contingency(labels_true: Any, labels_pred: Any) -> Contingency:
     blank, labels = open_pair(labels_true, labels_pred)
-    with open_rows(blank, 1, view=View(), labels=labels, passes=False) as rows:
+    with open_rows(blank, 1, transform=Transform(), labels=labels, passes=False) as rows:
         return rows.map_reduce(_count)
 
 
-def _count(block: Loaded, _shared: None) -> Contingency:
+def _count(block: BlockState, _shared: None) -> Contingency:
     labels: Any = block.block.labels
     true, pred = labels["true"], labels["pred"]
     if not (kept := is_kept(pred)).all():

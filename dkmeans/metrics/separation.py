@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms import dispersion
+from dkmeans.algorithms.choosing import dispersion
+from dkmeans.algorithms.choosing.dispersion import Spreads
+from dkmeans.algorithms.choosing.silhouette import silhouettes
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.dispersion import Spreads
-from dkmeans.algorithms.metric import METRICS
+from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
-from dkmeans.algorithms.silhouette import silhouettes
 from dkmeans.data import open_data
-from dkmeans.engine import Loaded, Rows, View, open_rows
+from dkmeans.engine import BlockState, Rows, Transform, open_rows
 from dkmeans.estimators.parameters import generator
-from dkmeans.kernels import exact
-from dkmeans.kernels.centers import Centers
+from dkmeans.kernels.dense import exact
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.totals import new_running_totals, recount
 from dkmeans.kernels.norms import L2
-from dkmeans.kernels.totals import new_ledger, recount
 from dkmeans.metrics.labels import encode, is_kept
 
 # The standard error of a sampled silhouette falls with the root of this, and its time grows with the square.
@@ -41,7 +41,7 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
     >>> calinski_harabasz_score([[0], [1], [10], [11]], [0, 0, 1, 1])
     200.0
     """
-    with _labelled_rows(X, labels, View(), passes=False) as rows:
+    with _labelled_rows(X, labels, Transform(), passes=False) as rows:
         spreads = _clusters(rows).spreads
     return dispersion.calinski_harabasz(spreads, int(spreads.weights.sum()))
 
@@ -60,7 +60,7 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
     >>> davies_bouldin_score([[0], [1], [10], [11]], [0, 0, 1, 1])
     0.1
     """
-    with _labelled_rows(X, labels, View(), passes=True) as rows:
+    with _labelled_rows(X, labels, Transform(), passes=True) as rows:
         clusters = _clusters(rows)
         return dispersion.davies_bouldin(clusters.spreads, rows.map_reduce(_distance_sums, clusters))
 
@@ -93,8 +93,8 @@ def silhouette_score(
     if size is not None and not (isinstance(size, numbers.Integral) and int(size) >= 3):
         raise ValueError(f"sample_size must be 'auto', None or a whole number of at least 3; got {size!r}.")
     seed = new_seed(generator(random_state))
-    with _labelled_rows(X, labels, View(directions=METRICS[metric].directions), passes=False) as rows:
-        sample = rows.map_reduce(_draw_kept, Request(int(size or rows.size), seed)).sample(rows.view)
+    with _labelled_rows(X, labels, Transform(directions=METRICS[metric].directions), passes=False) as rows:
+        sample = rows.map_reduce(_draw_kept, Request(int(size or rows.size), seed)).sample(rows.transform)
         names, codes = encode(sample.draws["label"])
         _check_counts(len(names), len(sample), "rows" if sample.complete else "sampled rows")
         return float(silhouettes(rows, sample, [codes], METRICS[metric])[0])
@@ -110,10 +110,10 @@ class _Clusters:
         return _Clusters(names, self.spreads.beside(other.spreads).pooled(groups, len(names)))
 
 
-def _labelled_rows(X: Any, labels: Any, view: View, *, passes: bool) -> Rows:
+def _labelled_rows(X: Any, labels: Any, transform: Transform, *, passes: bool) -> Rows:
     if labels is None or isinstance(labels, numbers.Number):
         raise ValueError(f"labels must hold a label for each row; got {labels!r}.")
-    return open_rows(open_data(X), 1, view=view, labels=labels, passes=passes)
+    return open_rows(open_data(X), 1, transform=transform, labels=labels, passes=passes)
 
 
 def _check_counts(n_labels: int, n_rows: int, rows: str) -> None:
@@ -130,18 +130,18 @@ def _clusters(rows: Rows) -> _Clusters:
     return clusters
 
 
-def _labels_of(block: Loaded) -> np.ndarray:
+def _labels_of(block: BlockState) -> np.ndarray:
     assert block.block.labels is not None
     return block.block.labels
 
 
-def _total(block: Loaded, _shared: None) -> _Clusters:
+def _total(block: BlockState, _shared: None) -> _Clusters:
     """Step: each cluster's spreads, taken about one of its own rows so that little cancels."""
     points, (names, codes) = block.points, encode(_labels_of(block))
     members = np.empty(len(names), np.int64)
     members[codes] = np.arange(len(codes))
     anchors, kept = exact.take(points, members), is_kept(names)
-    totals = recount(points, Centers(anchors, L2()), codes.astype(np.int32), new_ledger(*anchors.shape))
+    totals = recount(points, Centers(anchors, L2()), codes.astype(np.int32), new_running_totals(*anchors.shape))
     with np.errstate(invalid="ignore", over="ignore"):
         spreads = Spreads.of(Clustering(anchors, totals, math.nan))[kept]
     if not np.isfinite(spreads.squares).all():
@@ -149,7 +149,7 @@ def _total(block: Loaded, _shared: None) -> _Clusters:
     return _Clusters(names[kept], spreads)
 
 
-def _distance_sums(block: Loaded, clusters: _Clusters) -> np.ndarray:
+def _distance_sums(block: BlockState, clusters: _Clusters) -> np.ndarray:
     """Step: each cluster's sum of distances from its mean."""
     names, codes = encode(_labels_of(block))
     # The rows that are left out go to one more cluster, which is dropped.
@@ -158,16 +158,16 @@ def _distance_sums(block: Loaded, clusters: _Clusters) -> np.ndarray:
     return dispersion.distance_sums(block.points, np.pad(clusters.spreads.means, ((0, 1), (0, 0))), labels)[:k]
 
 
-def _draw_kept(block: Loaded, request: Request) -> Drawn:
+def _draw_kept(block: BlockState, request: Request) -> Drawn:
     """Step: the block's part of a sample of the rows that have a cluster."""
     _check_finite(block)
     weights = is_kept(_labels_of(block)).astype(np.float64)
-    return draw_block(Loaded(dataclasses.replace(block.block, weights=weights)).through(View()), request)
+    return draw_block(BlockState(dataclasses.replace(block.block, weights=weights)).through(Transform()), request)
 
 
-def _check_finite(block: Loaded) -> None:
+def _check_finite(block: BlockState) -> None:
     points = block.points
     origin = np.zeros((1, points.values.shape[1]))
-    squares = exact.powers(points, L2(), origin, np.zeros(points.size, np.int32))
+    squares = exact.reduced_distances(points, L2(), origin, np.zeros(points.size, np.int32))
     if (bad := ~np.isfinite(squares) & is_kept(_labels_of(block))).any():
         raise exact.NotFiniteError(int(bad.argmax()))

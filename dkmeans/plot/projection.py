@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from dkmeans.engine import View
+from dkmeans.engine import Transform
 
 # The bars of the histogram that the rows of a single feature are piled into.
 _BINS = 80
@@ -19,21 +19,21 @@ class Projection:
     place: Callable[[np.ndarray], np.ndarray]  # where centers go, given in the input's units
 
 
-def project(values: np.ndarray, view: View, names: Sequence[str], n_axes: int) -> Projection:
+def project(values: np.ndarray, transform: Transform, names: Sequence[str], n_axes: int) -> Projection:
     """The features themselves if the axes can hold them, and otherwise their principal components."""
-    points = view.to_points(values.astype(np.float64))
-    if view.directions:
+    points = transform.to_points(values.astype(np.float64))
+    if transform.directions:
         points /= np.linalg.norm(points, axis=1, keepdims=True)
     if len(names) > n_axes:
-        return _principal_components(points, view, n_axes)
+        return _principal_components(points, transform, n_axes)
     if len(names) == n_axes:
-        return Projection(names, view.to_input(points), lambda centers: centers)
+        return Projection(names, transform.to_input(points), lambda centers: centers)
     if n_axes == 3:
         raise ValueError(f"3-D axes need at least three features, and the data has {len(names)}.")
-    return _histogram(view.to_input(points)[:, 0], names[0])
+    return _histogram(transform.to_input(points)[:, 0], names[0])
 
 
-def _principal_components(points: np.ndarray, view: View, n_axes: int) -> Projection:
+def _principal_components(points: np.ndarray, transform: Transform, n_axes: int) -> Projection:
     """Found in the space that was clustered, so that standardizing shows."""
     mean = points.mean(axis=0)
     # Rows of zeros change no component, and make sure that there are enough rows.
@@ -42,7 +42,7 @@ def _principal_components(points: np.ndarray, view: View, n_axes: int) -> Projec
     shares = spreads**2 / (np.square(centered).sum() or 1)
     names = [f"PC {number} ({share:.0%} of variance)" for number, share in enumerate(shares, 1)]
     rows = centered[: len(points)] @ components.T
-    return Projection(names, rows, lambda centers: (view.to_points(centers) - mean) @ components.T)
+    return Projection(names, rows, lambda centers: (transform.to_points(centers) - mean) @ components.T)
 
 
 def _histogram(values: np.ndarray, name: str) -> Projection:

@@ -73,8 +73,8 @@ def iterations(model: KMeans, X: Any) -> Any:
     steps = _watch_fit(model, X)
     sample = _sample(model, X)
     ax, projection = _stage(model, sample, None)
-    path = _followed_back([sample.view.to_points(step.centers) for step in steps])
-    places = np.array([projection.place(sample.view.to_input(centers)) for centers in path])
+    path = _followed_back([sample.transform.to_points(step.centers) for step in steps])
+    places = np.array([projection.place(sample.transform.to_input(centers)) for centers in path])
     ax.plot(*np.concatenate(places).T, linestyle="")  # Makes room for the whole journey.
     drawn: list[Any] = []
 
@@ -110,7 +110,7 @@ def _stage(model: Any, sample: Sample, ax: Any) -> tuple[Any, Projection]:
     n_features = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"feature {number}" for number in range(n_features)])
     ax = ax or new_axes("3d" if n_features == 3 else None)
-    projection = project(sample.values, sample.view, list(names), 3 if ax.name == "3d" else 2)
+    projection = project(sample.values, sample.transform, list(names), 3 if ax.name == "3d" else 2)
     name_axes(ax, *projection.names)
     if ax.name == "3d":
         ax.computed_zorder = False  # Or the rows would bury the centers.

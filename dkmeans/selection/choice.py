@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dkmeans.algorithms.gap import LEAST_SHARE, Gaps
+from dkmeans.algorithms.choosing.gap import LEAST_SHARE, Gaps
 
 # A gap counts from this many standard errors on, and never below the least gap: higher figures call noise
 # structure less often, and miss more faint clusters.

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms import seeding, sweeping
+from dkmeans.algorithms import seeding
+from dkmeans.algorithms.choosing import sweeping
 from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
-from dkmeans.algorithms.metric import Metric
 from dkmeans.data import open_data
 from dkmeans.engine import Rows
 from dkmeans.estimators import KMeans

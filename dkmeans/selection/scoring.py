@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms import dispersion
+from dkmeans.algorithms.choosing import dispersion
+from dkmeans.algorithms.choosing.dispersion import Spreads
+from dkmeans.algorithms.choosing.gap import gaps
+from dkmeans.algorithms.choosing.silhouette import silhouettes
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.dispersion import Spreads
-from dkmeans.algorithms.gap import gaps
-from dkmeans.algorithms.metric import Metric
+from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
 from dkmeans.algorithms.seeding import sample_limit
-from dkmeans.algorithms.silhouette import silhouettes
-from dkmeans.engine import Additive, Loaded, Rows
-from dkmeans.kernels.assign import nearest
-from dkmeans.kernels.centers import Centers
+from dkmeans.engine import Additive, BlockState, Rows
+from dkmeans.kernels.dense.assign import nearest
+from dkmeans.kernels.dense.centers import Centers
 from dkmeans.selection.choice import recommend
 
 # Rows behind the silhouettes and the comparison with noise. More are steadier, at their square in time.
@@ -44,7 +44,7 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     fits = [(prepared, each.means) for prepared, each in zip(centers, spreads, strict=True)]
     survey = rows.map_reduce(_survey, (Request(size, new_seed(rng)), fits))
 
-    sample, n_rows = survey.drawn.sample(rows.view), survey.drawn.n_weighted
+    sample, n_rows = survey.drawn.sample(rows.transform), survey.drawn.n_weighted
     sums = np.split(survey.distance_sums, np.cumsum(ks[:-1], dtype=int))
     shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in spreads])
     widths = silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric)
@@ -57,7 +57,7 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     )
 
 
-def _survey(block: Loaded, shared: tuple[Request, list[tuple[Centers, np.ndarray]]]) -> _Survey:
+def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, np.ndarray]]]) -> _Survey:
     request, fits = shared
     sums = [dispersion.distance_sums(block.points, means, block.labels(centers)) for centers, means in fits]
     return _Survey(draw_block(block, request), np.concatenate(sums))

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dkmeans.algorithms.correction import Corrected
 from dkmeans.algorithms.descent import descend
+from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
-from dkmeans.algorithms.metric import METRICS
-from dkmeans.engine import View, rows_of_sample
+from dkmeans.algorithms.seeding.correction import Corrected
+from dkmeans.engine import Transform, rows_of_sample
 from tests import reference
 
 EUCLIDEAN = METRICS["euclidean"]
 
 
 def rows_of(X, weights):
-    return rows_of_sample(X, weights.astype(float), View(), 6, threaded=False)
+    return rows_of_sample(X, weights.astype(float), Transform(), 6, threaded=False)
 
 
 @pytest.mark.parametrize("d", [1, 5, 40])

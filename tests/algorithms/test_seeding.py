@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits, load_iris
 
 from dkmeans import KMeans, open_data
 from dkmeans.algorithms.sampling import draw_by_weight
-from dkmeans.engine import View, open_rows
+from dkmeans.engine import Transform, open_rows
 from tests import reference
 
 
@@ -80,7 +80,7 @@ def test_restarts_share_their_passes_and_the_best_is_kept():
 def test_a_sample_estimates_sums_without_bias():
     rng = np.random.default_rng(0)
     X, weights = rng.random((20_000, 1)), rng.pareto(1.2, 20_000)
-    with open_rows(open_data(X), 1, view=View(), weights=weights) as rows:
+    with open_rows(open_data(X), 1, transform=Transform(), weights=weights) as rows:
         samples = [draw_by_weight(rows, 400, seed)[0].head(200) for seed in range(200)]
     estimates = [sample.weights @ sample.values[:, 0] for sample in samples]
     assert np.mean(estimates) == pytest.approx(weights @ X[:, 0], rel=0.015)

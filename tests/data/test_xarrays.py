@@ -6,13 +6,13 @@ import rioxarray
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dkmeans.data import Training, open_data, reopen
+from dkmeans.data import FeatureSchema, open_data, reopen
 
 # rioxarray multiplies affine transforms in a way that the affine package warns of.
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning")
 
 BANDS = ["red", "green", "blue"]
-NAMED = Training("band", names=tuple(BANDS), map_ndim=2)
+NAMED = FeatureSchema("band", names=tuple(BANDS), map_ndim=2)
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_bands_and_variables_are_matched_by_name(rows, scene, pixels):
 
 def test_wavelengths_are_put_in_order(rows, scene, pixels):
     scene = scene.assign_coords(band=[665, 560, 490])
-    training = Training("band", keys=open_data(scene, features="band").feature_keys, map_ndim=2)
+    training = FeatureSchema("band", keys=open_data(scene, features="band").feature_keys, map_ndim=2)
     assert_array_equal(rows(reopen(scene.sortby("band"), training), 100), pixels)
 
 
@@ -116,7 +116,7 @@ def test_the_calendars_of_climate_models_open(rows, tmp_path, X):
 def test_the_bands_of_a_geotiff_are_chosen_by_position_and_checked_by_description(rows, tmp_path, scene, pixels):
     scene.assign_attrs(long_name=tuple(BANDS)).rio.to_raster(tmp_path / "rgb.tif")
     scene[::-1].assign_attrs(long_name=tuple(BANDS[::-1])).rio.to_raster(tmp_path / "bgr.tif")
-    training = Training(keys=open_data(tmp_path / "rgb.tif").feature_keys, map_ndim=2)
+    training = FeatureSchema(keys=open_data(tmp_path / "rgb.tif").feature_keys, map_ndim=2)
     with pytest.raises(ValueError, match="described as 'blue', 'green', 'red'"):
         reopen(tmp_path / "bgr.tif", training)
     assert_array_equal(rows(reopen(open_data(tmp_path / "bgr.tif", features=[2, 1, 0]), training), 600), pixels)
@@ -125,8 +125,8 @@ def test_the_bands_of_a_geotiff_are_chosen_by_position_and_checked_by_descriptio
         opened[::-1].rio.to_raster(tmp_path / "stale.tif")
     assert_array_equal(rows(reopen(open_data(tmp_path / "stale.tif", features=[0, 1, 2]), training), 600), pixels)
     with rioxarray.open_rasterio(tmp_path / "rgb.tif") as opened:
-        assert_array_equal(rows(reopen(opened, Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
-    assert_array_equal(rows(reopen(tmp_path / "rgb.tif", Training([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
+        assert_array_equal(rows(reopen(opened, FeatureSchema([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
+    assert_array_equal(rows(reopen(tmp_path / "rgb.tif", FeatureSchema([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
 
 
 def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixels):
@@ -139,7 +139,7 @@ def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixel
 @pytest.mark.parametrize("features", [0, "band"])
 def test_bands_with_other_names_are_refused(scene, features):
     with pytest.raises(ValueError, match="no feature 'x'"):
-        reopen(scene.assign_coords(band=list("abc")), Training(features, names=("x", "y", "z"), map_ndim=2))
+        reopen(scene.assign_coords(band=list("abc")), FeatureSchema(features, names=("x", "y", "z"), map_ndim=2))
 
 
 def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):

@@ -8,8 +8,8 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 from dkmeans import KMeans, load_model, open_data
-from dkmeans.data.output import Record, Target, write_labels, write_record
 from dkmeans.estimators.saving import describe, fitted_attributes, save_model
+from dkmeans.storage import Record, Target, write_labels, write_record
 
 ROWS = np.array([[0.0, 0], [1, 100], [10, 1000], [11, 1100]])
 FRAME = pd.DataFrame(ROWS, columns=["a", "b"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dkmeans import KMeans
-from dkmeans.data.output import Target, write_labels
+from dkmeans.storage import Target, write_labels
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, wait_until
 
 

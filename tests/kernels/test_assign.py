@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dkmeans.kernels import cpu, exact
-from dkmeans.kernels.assign import Assignment, nearest, totals_once
-from dkmeans.kernels.centers import Centers
+from dkmeans.kernels import cpu
+from dkmeans.kernels.dense import exact
+from dkmeans.kernels.dense.assign import nearest
+from dkmeans.kernels.dense.assignment import Assignment, totals_once
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.pairwise import distances
+from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.norms import L1, L2, LMax
-from dkmeans.kernels.pairwise import distances
-from dkmeans.kernels.points import as_points
 from tests.reference import blobs, costs
 
 NORMS = {"euclidean": L2(), "manhattan": L1(), "chebyshev": LMax()}
@@ -56,7 +58,7 @@ def test_labels_and_totals_stay_exact_as_centers_move(hazard, kind, n, d, k, see
         assert_nearest(labels, X, centers, metric)
         np.testing.assert_array_equal(labels, exact.nearest(points, NORMS[metric], centers))
         own = costs(X, centers, metric)[np.arange(n), labels]
-        np.testing.assert_allclose(totals.powers, np.bincount(labels, own * weights, k), rtol=1e-9)
+        np.testing.assert_allclose(totals.costs, np.bincount(labels, own * weights, k), rtol=1e-9)
         np.testing.assert_allclose(totals.weights, np.bincount(labels, weights, k), rtol=1e-10)
         np.testing.assert_array_equal(totals.sizes, np.bincount(labels, minlength=k))
         for j in np.flatnonzero(totals.weights):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, ward
 
-from dkmeans.algorithms.merging import merge
-from dkmeans.algorithms.metric import METRICS
+from dkmeans.algorithms.choosing.merging import merge
+from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.sampling import whole_sample
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dkmeans.data.catalog import Catalog, Features, Layout, Names, Training, as_list, find, listing
+from dkmeans.data.catalog import Catalog, Features, FeatureSchema, Layout, Names, as_list, find, listing
 from dkmeans.data.formats.derived import StackSource, UnsignedSource
 from dkmeans.data.recipe import Encoding, kernel_dtype
 from dkmeans.data.source import Source
@@ -19,7 +19,7 @@ class Cube(Catalog):
     encodings: Sequence[Encoding] = ()  # none, one for the whole array, or one a band
     dims: Names | None = None
     ticks: Mapping[str, Names] | None = None  # for the dimensions whose positions have names
-    dress: Callable[[Names, Any], Any] | None = None  # takes the label map's dimensions, and the map
+    attach_coords: Callable[[Names, Any], Any] | None = None  # takes the label map's dimensions, and the map
     banded: int = 0  # the axis along which several encodings lie
     default: int | None = None  # the feature axis, where the format settles it
     keys: Mapping[str, Sequence[Any]] | None = None  # for dimensions whose positions have numbers or descriptions
@@ -56,8 +56,8 @@ class Cube(Catalog):
             names, keys = names and tuple(names[at] for at in take), keys and tuple(keys[at] for at in take)
             encodings = [encodings[position] for position in take] if len(encodings) > 1 else encodings
         others = dims and dims[:axis] + dims[axis + 1 :]
-        dress = functools.partial(self.dress, others) if self.dress and others else None
-        return Layout(source, axis, encodings, names, take, (), others, dress, keys or None, described)
+        attach_coords = functools.partial(self.attach_coords, others) if self.attach_coords and others else None
+        return Layout(source, axis, encodings, names, take, (), others, attach_coords, keys or None, described)
 
     @property
     def handles(self) -> set[str]:
@@ -87,7 +87,7 @@ class Cube(Catalog):
         problem = f"The array has {ndim} dimensions" if features is None else f"features={features!r} names no axis"
         raise ValueError(f"{problem}. Say with features= which axis holds the features: {choices}.")
 
-    def recall(self, training: Training) -> Features:
+    def recall(self, training: FeatureSchema) -> Features:
         features, names, dims, ticks = training.features, training.names, self.dims or (), self.ticks or {}
         if names and any(name in each for each in ticks.values() for name in names):
             return list(names)
@@ -133,10 +133,10 @@ class Group(Catalog):
                 )
         encodings = [cube.encodings[0] if cube.encodings else Encoding(cube.source.dtype) for cube in cubes]
         dims = first.dims and ("", *first.dims)
-        stack = Cube(StackSource([cube.source for cube in cubes]), encodings, dims, None, first.dress)
+        stack = Cube(StackSource([cube.source for cube in cubes]), encodings, dims, None, first.attach_coords)
         return replace(stack.select(0), names=names)
 
-    def recall(self, training: Training) -> Features:
+    def recall(self, training: FeatureSchema) -> Features:
         names: list[Any] = list(training.names or ())
         only = None if set(names) & set(self.names) else self._only(training.features)
         return only.recall(training) if only else names or None

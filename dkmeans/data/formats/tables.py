@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dkmeans.data.catalog import Catalog, Features, Layout, Names, Training, as_list, find, listing
+from dkmeans.data.catalog import Catalog, Features, FeatureSchema, Layout, Names, as_list, find, listing
 from dkmeans.data.recipe import Encoding
 from dkmeans.data.source import Source
 
@@ -81,7 +81,7 @@ class Table(Catalog):
             columns.append(column)
         return columns
 
-    def recall(self, training: Training) -> Features:
+    def recall(self, training: FeatureSchema) -> Features:
         features, names = training.features, training.names
         if names and self.named:
             return list(names)

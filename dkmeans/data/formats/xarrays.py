@@ -43,11 +43,11 @@ def with_coordinates(cube: Cube, array: Any) -> Cube:
         if dim in array.dims and index.inferred_type == "string"
     }
     crs = array.attrs.get("grid_mapping", array.encoding.get("grid_mapping"))
-    dress = functools.partial(_dress, array.coords.to_dataset(), crs)
+    attach_coords = functools.partial(_dress, array.coords.to_dataset(), crs)
     dims, keys = tuple(map(str, array.dims)), dict(array.indexes)
     if isinstance(descriptions := array.attrs.get("long_name"), tuple | list):
         keys["band"] = _by_band(array, descriptions) or keys.get("band", ())
-    return replace(_with_band_scales(cube, array), dims=dims, ticks=ticks, dress=dress, keys=keys)
+    return replace(_with_band_scales(cube, array), dims=dims, ticks=ticks, attach_coords=attach_coords, keys=keys)
 
 
 def _with_band_scales(cube: Cube, array: Any) -> Cube:

@@ -1,0 +1,1 @@
+"""Choosing k: the sweep, and the scores of a clustering."""

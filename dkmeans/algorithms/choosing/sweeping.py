@@ -1,0 +1,138 @@
+"""Starting centers for a range of k, which learn from each other.
+
+A curve is only as smooth as its worst optimum. But what one k's search misses, its neighbours have often
+found: the next larger k with two clusters joined, or the next smaller with one split.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dkmeans.algorithms import seeding
+from dkmeans.algorithms.choosing.merging import merge
+from dkmeans.algorithms.descent import converge, descend
+from dkmeans.algorithms.geometry import Metric
+from dkmeans.algorithms.lloyd import Run
+from dkmeans.algorithms.sampling import Sample, new_seed
+from dkmeans.algorithms.seeding import starts
+from dkmeans.algorithms.seeding.plusplus import PlusPlus
+from dkmeans.algorithms.seeding.starts import Start
+from dkmeans.engine import Rows
+from dkmeans.kernels.dense import exact
+from dkmeans.kernels.dense.assign import nearest
+
+# Rows that judge between rival starts: enough to tell costs apart that differ by a thousandth.
+_JUDGING_ROWS = 1 << 17
+# Rival starts of each kind in a round, and rounds. Each lowers the odds of a poor optimum, and takes time.
+_MERGES, _SPLITS, _FRESH, _ROUNDS = 3, 2, 1, 2
+# Rows tried for each center that a split adds.
+_TRIALS = 4
+# On n rows, a rival stays in the race while it trails by less than this over the root of n.
+_LEEWAY, _FINALISTS = 0.6, 2
+# A smaller share of the cost is not worth another iteration, and does not tell two optima apart.
+_LEAST_GAIN = 4e-6
+
+
+@dataclass(frozen=True)
+class _Contest:
+    start: Start
+    holder: np.ndarray
+    neighbours: list[np.ndarray]
+
+
+def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
+    """For each k, the best of its own search and of starts made from its neighbours' centers."""
+    sample, tasks = _prepare(rows, ks, metric, rng)
+    judges = sample.head(max(_JUDGING_ROWS, tasks[-1].search_size))
+    found = rows.parallel(starts.search, judges, tasks)
+    for _ in range(0 if starts.is_thin(judges, ks[-1]) else _ROUNDS):
+        by_k = dict(zip(ks, found, strict=True))
+        order, contests = sorted(by_k), []
+        for task, holder in zip(tasks, found, strict=True):
+            place = order.index(task.k)
+            beside = [by_k[k] for k in order[max(place - 1, 0) : place + 2] if k != task.k]
+            contests.append(_Contest(replace(task, seed=new_seed(rng)), holder, beside))
+        found = rows.parallel(_challenge, judges, contests)
+    tasks = [replace(task, search_size=len(sample)) for task in tasks]
+    return rows.parallel(starts.polish, sample, list(zip(tasks, found, strict=True)))
+
+
+def merged(
+    rows: Rows, centers: np.ndarray, ks: Sequence[int], metric: Metric, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """For each of the ascending `ks`, what is left of `centers` after merging and refitting on a sample."""
+    sample, tasks = _prepare(rows, [*ks, len(centers)], metric, rng)
+    (chain,) = rows.parallel(_merge_down, sample.head(tasks[-1].search_size), [(tasks[:-1], centers)])
+    return rows.parallel(starts.polish, sample, list(zip(tasks[:-1], chain, strict=True)))
+
+
+def split(
+    rows: Rows, wanted: Sequence[tuple[np.ndarray, int]], metric: Metric, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """For each set of centers and larger k, those very centers and new ones where they cost the most."""
+    most = max(k for _, k in wanted)
+    sample = seeding.plain_sample(rows, seeding.search_size(rows, most), most, rng)
+    return [_split(PlusPlus(sample, metric, rng, _TRIALS), centers, k) for centers, k in wanted]
+
+
+def _prepare(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> tuple[Sample, list[Start]]:
+    sample = seeding.weighted_candidates(rows, max(ks), metric, rng, least=_JUDGING_ROWS)
+    return sample, [replace(task, least_gain=_LEAST_GAIN) for task in seeding.start_tasks(rows, ks, metric, rng)]
+
+
+def _split(plusplus: PlusPlus, centers: np.ndarray, k: int) -> np.ndarray:
+    points, metric = plusplus.sample.points, plusplus.metric
+    reduced = exact.reduced_distances(points, metric.norm, centers, nearest(points, metric.prepare(centers)))
+    return plusplus.extend(centers, reduced, k - len(centers))
+
+
+def _merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np.ndarray]:
+    """Task: centers for each of the ascending starts, by merging those of the next larger and refitting."""
+    (ascending, centers), found = task, []
+    metric = ascending[0].metric
+    with sample.rows(len(centers), threaded=True) as rows:
+        clustering = metric.measure(rows, {0: centers})[0]
+        for start in reversed(ascending):
+            clustering = converge(rows, metric.project(merge(clustering, start.k)), start.rules(metric))
+            found.append(clustering.centers)
+    return found[::-1]
+
+
+def _challenge(sample: Sample, contest: _Contest) -> np.ndarray:
+    """Task: race rival starts on more and more of the sample, and the last few against the holder."""
+    start, head = contest.start, sample.head(contest.start.search_size)
+    rivals = _rivals(head, contest)
+    while True:
+        entered = [contest.holder, *rivals] if head is sample else rivals
+        with head.rows(start.k, threaded=start.threaded) as rows:
+            runs = descend(rows, entered, start.rules(start.metric))
+        rivals = _leaders(runs, _LEEWAY / math.sqrt(len(head)))
+        if head is sample:
+            return rivals[0]
+        head = sample.head(len(head) * starts.GROWTH)
+
+
+def _rivals(sample: Sample, contest: _Contest) -> list[np.ndarray]:
+    k, metric = contest.start.k, contest.start.metric
+    plusplus = PlusPlus(sample, metric, np.random.default_rng(contest.start.seed), _TRIALS)
+    rivals = [plusplus.start(k) for _ in range(_FRESH)]
+    for centers in contest.neighbours:
+        if len(centers) < k:
+            rivals += [_split(plusplus, centers, k) for _ in range(_SPLITS)]
+        else:
+            with sample.rows(len(centers), threaded=False) as rows:
+                larger = metric.measure(rows, {0: centers})[0]
+            rivals += [metric.project(merge(larger, k, skip)) for skip in range(_MERGES)]
+    return rivals
+
+
+def _leaders(runs: list[Run], leeway: float) -> list[np.ndarray]:
+    """The centers of the best few optima, each once."""
+    best, *others = sorted((run.result for run in runs), key=lambda clustering: clustering.cost)
+    leaders = [best]
+    for other in others:
+        if leaders[-1].cost * (1 + _LEAST_GAIN) < other.cost < best.cost * (1 + leeway):
+            leaders.append(other)
+    return [leader.centers for leader in leaders[:_FINALISTS]]

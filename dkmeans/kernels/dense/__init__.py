@@ -1,0 +1,1 @@
+"""The kernels for rows that hold every feature."""
