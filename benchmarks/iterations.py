@@ -72,7 +72,7 @@ def lloyd(setting: Setting) -> Iterator[Row]:
             times = {name: cells.get(name, "") for name in peers.LLOYD}
             row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
             if kind == "20" and _screen(rows, start) == "Bytes":
-                with mock.patch("dkmeans.kernels.dense.centers.HAS_BYTE_DOT", False):
+                with mock.patch("dkmeans.kernels.dense.centers.BYTE_DOT", None):
                     row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
             yield row
             names = [

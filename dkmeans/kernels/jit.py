@@ -11,9 +11,23 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 # Numba's cache watches only the file that defines a kernel, but kernels inline their neighbours.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+
+
+class _OptionalCache(FunctionCache):
+    """A full disk or an unreadable file costs a compilation, never the call."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        with contextlib.suppress(OSError):
+            return super().load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -21,7 +35,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     function.__qualname__ += f"_{_SOURCES:08x}"
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        kernel.enable_caching()
+        kernel._cache = _OptionalCache(function)
     return kernel
 
 

@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
 _BUILDER: contextvars.ContextVar[ir.IRBuilder] = contextvars.ContextVar("builder")
 builder = _BUILDER.get
@@ -44,7 +44,8 @@ class Vec:
 
     __add__, __sub__ = _operator("fadd", "add"), _operator("fsub", "sub")
     __mul__, __truediv__ = _operator("fmul", "mul"), _operator("fdiv", "sdiv")
-    __and__, __or__, __lshift__ = _operator("", "and_"), _operator("", "or_"), _operator("", "shl")
+    __and__, __or__ = _operator("", "and_"), _operator("", "or_")
+    __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr")
     __lt__ = _operator("fcmp_ordered", "icmp_signed", "<")
     __gt__ = _operator("fcmp_ordered", "icmp_signed", ">")
 
@@ -88,6 +89,10 @@ class Vec:
     def bits(self) -> Vec:
         """These floats' bit patterns, as integers."""
         return self.cast("bitcast", I64 if self.kind == F64 else I32)
+
+    def view(self, kind: ir.IntType) -> Vec:
+        """The bits of these integers, cut into integers of another width."""
+        return Vec(builder().bitcast(self.raw, ir.VectorType(kind, self.lanes * self.kind.width // kind.width)))
 
     def mask(self) -> Vec:
         """These truth values as the low bits of one integer."""

@@ -123,7 +123,7 @@ def test_the_runner_up_is_the_second_nearest():
     np.testing.assert_array_equal(others, costs(X, centers.values).argsort(axis=1)[:, 1])
 
 
-@pytest.mark.skipif(not cpu.HAS_BYTE_DOT, reason="this CPU has no integer dot product")
+@pytest.mark.skipif(cpu.BYTE_DOT != "vpdpbusd", reason="this CPU has no integer dot product")
 @pytest.mark.parametrize(("offset", "stays_coarse"), [(0, True), (1000, False)])
 def test_the_byte_screen_is_dropped_when_it_proves_little(offset, stays_coarse):
     X = blobs(6000, 64, 100).astype("f4")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.kernels.cpu import GROUP, HAS_BYTE_DOT
+from dkmeans.kernels.cpu import BYTE_DOT, GROUP
 from dkmeans.kernels.dense.points import Points, writable
 from dkmeans.kernels.dense.screens import TINY, Bytes, Differences, Frame, Products, Screen
 from dkmeans.kernels.jit import jit, jit_sums
@@ -18,7 +18,7 @@ _BYTES_MIN_CENTERS = 64
 
 
 def suits_bytes(k: int, n_features: int) -> bool:
-    return HAS_BYTE_DOT and n_features >= _BYTES_MIN_FEATURES and k >= _BYTES_MIN_CENTERS
+    return BYTE_DOT == "vpdpbusd" and n_features >= _BYTES_MIN_FEATURES and k >= _BYTES_MIN_CENTERS
 
 
 class Centers:
