@@ -14,8 +14,8 @@ from dkmeans.cli.terminal import Summary
 from dkmeans.data.catalog import listing
 from dkmeans.data.location import Location
 from dkmeans.engine.cluster import running_on
-from dkmeans.estimators.parameters import INITS
 from dkmeans.estimators.saving import describe, fitted_attributes
+from dkmeans.model.parameters import INITS
 from dkmeans.storage import Target, check_label_target, strict_json, write_labels, write_record
 
 

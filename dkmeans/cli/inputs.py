@@ -12,7 +12,7 @@ from dkmeans.data.dataset import open_like
 from dkmeans.data.formats import discover
 from dkmeans.data.location import Location
 from dkmeans.estimators import load_model
-from dkmeans.estimators.parameters import INITS
+from dkmeans.model.parameters import INITS
 from dkmeans.storage import Target
 
 _PARAMETERS = (
@@ -36,7 +36,7 @@ def open_input(args: Namespace, model: Any = None) -> Data:
     if args.keep:  # Before the features are chosen, so that ids such as 007 are never judged as numbers.
         catalog = catalog.without(args.keep)
     given = catalog, location, args.features, args.nodata
-    return open_like(model._training, *given) if model else Data(*given)
+    return open_like(model.schema_, *given) if model else Data(*given)
 
 
 def parameters(args: Namespace) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def read_centers(location: Location, data: Data) -> np.ndarray:
         with location.open() as file:
             return np.load(file)
     model = load_model(location.url, storage_options=location.options)
-    order = reordering(model._training.names or model._training.keys, data.feature_names or data.feature_keys)
+    order = reordering(model.schema_.names or model.schema_.keys, data.feature_names or data.feature_keys)
     return model.cluster_centers_[:, order or slice(None)]
 
 

@@ -1,30 +1,25 @@
-"""What all the estimators share: opening the input, keeping the result, and using it on new rows."""
+"""What all the estimators share: the course of a fit, and fitted attributes to and from a `Model`."""
 
-import contextlib
-import math
 import os
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dkmeans.algorithms import measures
-from dkmeans.algorithms.clustering import LABELS, check_enough_rows, label
-from dkmeans.algorithms.geometry import METRICS, Metric
-from dkmeans.algorithms.lloyd import Run
-from dkmeans.data import Data, FeatureSchema, open_data, reopen
-from dkmeans.engine import Output, Rows, Transform, open_rows
-from dkmeans.estimators.parameters import check_parameters, check_size
-from dkmeans.estimators.progress import progress
+from dkmeans.algorithms.geometry import METRICS
+from dkmeans.data import Data, open_data
+from dkmeans.engine import Rows, Transform
 from dkmeans.estimators.saving import save_model
+from dkmeans.model import fitting, labelling
+from dkmeans.model.parameters import check_parameters
+from dkmeans.model.record import Fit, Model, PerRow
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """A model that labels a row by its nearest center. Sweeps and plots build on its private methods too."""
+    """A model that labels a row by its nearest center."""
 
     n_clusters: int
     metric: str
@@ -32,7 +27,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     memory_limit: int | str
     verbose: bool | str
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
         """Cluster the rows of `X`.
 
         Parameters
@@ -47,41 +42,40 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self._check_parameters()
         data = open_data(X)
         cluster = self._algorithm(data)
-        with self._opened(data, sample_weight, self._centers_at_once()) as rows:
-            self._keep(data, rows, cluster(rows))
-            self._warn_of_missing(data)
-            self._warn_of_repeats()
+        k, n_centers = self.n_clusters, self._centers_at_once()
+        with fitting.training_rows(data, self.settings(), k=k, n_centers=n_centers, weights=sample_weight) as rows:
+            fit = cluster(rows)
+            self.adopt(fit)
+            fitting.warn_of_missing(fit)
+            fitting.warn_of_repeats(fit, k)
             self._keep_labels(data, rows)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: object) -> PerRow:
         """Label each row, and each missing row -1. The result is lazy if `X` is."""
-        data = self._reopen(X)
-        with self._rows_once(data) as rows:
-            return data.wrap(self._labels(rows))
+        return labelling.predict(*self._open(X), self.memory_limit)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: object, y: object = None, sample_weight: object = None) -> PerRow:
         """Cluster the rows of `X`, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: object) -> PerRow:
         """The distance from each row to each center, and NaN for a missing row. Lazy if `X` is.
 
         Float32 and float16 rows give float32 distances, all others float64.
         """
-        data, k = self._reopen(X), len(self.cluster_centers_)
-        dtype = np.dtype(np.float32 if data.dtype in (np.float16, np.float32) else np.float64)
-        with self._rows_once(data, output_bytes=k * dtype.itemsize) as rows:
-            shared = self._metric, self._metric.prepare(self._points())
-            return data.wrap(rows.map(measures.distances, shared, Output(dtype, np.nan, (k,))))
+        return labelling.all_distances(*self._open(X), self.memory_limit)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: object, y: object = None, sample_weight: object = None) -> float:
         """The opposite of the inertia of `X` under the fitted centers, so that higher is better."""
-        with self._rows_once(self._reopen(X), weights=sample_weight) as rows:
-            return -self._metric.measure(rows, {0: self._points()})[0].cost
+        return -labelling.inertia(*self._open(X), self.memory_limit, sample_weight)
 
     def save(
-        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: Mapping[str, object] | None = None,
     ) -> None:
         """Store the model, without `labels_`, as a Zarr group that `load_model` reads.
 
@@ -89,7 +83,43 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         save_model(self, path, overwrite=overwrite, storage_options=storage_options)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def settings(self) -> fitting.Settings:
+        """The parameters that all algorithms share, as the functions of `dkmeans.model` take them."""
+        return fitting.Settings(METRICS[self.metric], self.standardize, self.memory_limit, self.verbose)
+
+    def as_model(self) -> Model:
+        """The fitted attributes, as the record that the functions of `dkmeans.model` take."""
+        check_is_fitted(self)
+        metric = METRICS[self.metric]
+        transform = Transform(self.mean_, self.scale_, metric.directions)
+        return Model(self.cluster_centers_, metric, self.schema_, transform, getattr(self, "landmark_labels_", None))
+
+    def adopt(self, fit: Fit) -> Self:
+        """Set every fitted attribute but `labels_`, from what the functions of `dkmeans.model` have fitted."""
+        model = fit.model
+        self.cluster_centers_, self.schema_, self.n_features_in_ = model.centers, model.schema, model.n_features
+        self.mean_, self.scale_ = model.transform.mean, model.transform.deviation
+        if model.landmark_labels is not None:
+            self.landmark_labels_ = model.landmark_labels
+        self.cluster_sizes_, self.running_weights_ = fit.sizes, fit.weights
+        self.inertia_, self.inertia_history_ = fit.inertia, fit.inertia_history
+        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
+        self.n_passes_, self.n_missing_ = fit.n_passes, fit.n_missing
+        return self
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self.schema_.names is None:
+            raise AttributeError("The model was fitted on features without names.")
+        return np.array(self.schema_.names, object)
+
+    @property
+    def feature_keys_(self) -> np.ndarray:
+        if self.schema_.keys is None:
+            raise AttributeError("The model was fitted on features without numbers or descriptions.")
+        return np.array(self.schema_.keys, object)
+
+    def __getstate__(self) -> dict[str, object]:
         state = dict(super().__getstate__())
         labels = state.get("labels_")
         if getattr(labels, "chunks", None) is not None:  # Lazy labels hold the input, or the way to it.
@@ -99,15 +129,15 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def __sklearn_is_fitted__(self) -> bool:
         return "cluster_centers_" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _check_parameters(self) -> None:
-        check_parameters(self)
+        check_parameters(vars(self))
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
         """What will cluster the rows of `data`. It is asked for before any of them is read."""
         raise NotImplementedError
 
@@ -115,84 +145,16 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """How many centers one pass measures, over all its runs."""
         return self.n_clusters
 
-    @contextlib.contextmanager
-    def _opened(self, data: Data, weights: Any, n_centers: int) -> Iterator[Rows]:
-        """The rows of `data` for a fit: kept between passes, standardized if asked, with a progress bar."""
-        check_size(self.n_clusters, data.n_features)
-        check_enough_rows(math.prod(data.shape), self.n_clusters)
-        transform = Transform(directions=self._metric.directions)
-        rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=self.memory_limit)
-        with rows, progress(rows, self.verbose):
-            if self.standardize:
-                rows.transform = measures.standardized(rows, self._metric)
-            yield rows
-
-    def _keep(self, data: Data, rows: Rows, run: Run) -> None:
-        """Set every fitted attribute but `labels_`."""
-        self._keep_run(data, rows, run)
-        self.mean_, self.scale_ = rows.transform.mean, rows.transform.deviation
-        self.n_features_in_, self.features_, self.nodata_ = data.n_features, data.features, data.nodata
-        self.map_ndim_ = data.map_ndim
-        for name, given in ("feature_names_in_", data.feature_names), ("feature_keys_", data.feature_keys):
-            self.__dict__.pop(name, None)
-            if given is not None:
-                setattr(self, name, np.array(given, object))
-
-    def _keep_run(self, data: Data, rows: Rows, run: Run) -> None:
-        self.cluster_centers_ = rows.transform.to_input(run.result.centers)
-        self.cluster_sizes_, self.inertia_ = run.result.totals.sizes, run.result.cost
-        self.n_iter_, self.converged_ = run.iterations, run.converged
-        self.inertia_history_ = np.array(run.history)
-        self.n_passes_ = rows.passes + data.counting_passes
-        self.n_missing_ = rows.size - int(self.cluster_sizes_.sum())
-
     def _keep_labels(self, data: Data, rows: Rows) -> None:
-        # Lazy labels outlive the fit, and so get blocks of their own, without its weights.
-        with self._rows_once(data) if data.lazy else contextlib.nullcontext(rows) as labelled:
-            self.labels_ = data.wrap(self._labels(labelled))
+        model = self.as_model()
+        if data.lazy:  # Lazy labels outlive the fit, and so get blocks of their own, without its weights.
+            self.labels_ = labelling.predict(model, data, self.memory_limit)
+        else:
+            self.labels_ = data.wrap(labelling.label_rows(model, rows))
 
-    def _warn_of_missing(self, data: Data) -> None:
-        if self.n_missing_ and data.nodata is None:
-            reason = "are missing or all zero" if self._metric.directions else "hold missing values"
-            warnings.warn(f"{self.n_missing_:,} rows {reason}; they are left out and labelled -1.", stacklevel=3)
-
-    def _warn_of_repeats(self) -> None:
-        if (found := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
-            message = f"Found {found} distinct clusters, fewer than n_clusters={self.n_clusters}: rows repeat."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-    def _reopen(self, X: Any) -> Data:
-        check_is_fitted(self)
-        data = reopen(X, self._training)
-        if data.n_features != self.n_features_in_:
-            raise ValueError(
-                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return data
-
-    def _rows_once(self, data: Data, **options: Any) -> Rows:
-        k, limit = len(self.cluster_centers_), self.memory_limit
-        return open_rows(data, k, transform=self._transform(), memory_limit=limit, passes=False, **options)
-
-    def _labels(self, rows: Rows) -> Any:
-        return rows.map(label, self._metric.prepare(self._points()), LABELS)
-
-    def _transform(self) -> Transform:
-        return Transform(self.mean_, self.scale_, self._metric.directions)
-
-    def _points(self) -> np.ndarray:
-        """The centers in the units that distances are measured in."""
-        return self._transform().to_points(self.cluster_centers_)
-
-    @property
-    def _training(self) -> FeatureSchema:
-        names, keys = (tuple(getattr(self, name, ())) or None for name in ("feature_names_in_", "feature_keys_"))
-        return FeatureSchema(self.features_, self.nodata_, names, keys, self.map_ndim_)
-
-    @property
-    def _metric(self) -> Metric:
-        return METRICS[self.metric]
+    def _open(self, X: object) -> tuple[Model, Data]:
+        model = self.as_model()
+        return model, labelling.open_matching(model, X, type(self).__name__)
 
     @property
     def _n_features_out(self) -> int:

@@ -5,20 +5,19 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import Data
 from dkmeans.engine import Rows
 from dkmeans.estimators.base import CenterModel
 from dkmeans.estimators.checkpoint import Checkpoint
-from dkmeans.estimators.parameters import generator, given_centers
-
-_RANDOM_RUNS = 10
+from dkmeans.model import fitting
+from dkmeans.model.parameters import RandomState, generator, given_centers
+from dkmeans.model.record import Fit
 
 
 @dataclass(frozen=True)
@@ -104,16 +103,16 @@ class KMeans(CenterModel):
         n_clusters: int = 8,
         *,
         metric: str = "euclidean",
-        init: Any = "k-means||",
+        init: str | ArrayLike = "k-means||",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         standardize: bool = False,
         memory_limit: int | str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
-        callback: Callable[[Iteration], Any] | None = None,
+        callback: Callable[[Iteration], object] | None = None,
         verbose: bool | str = "auto",
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -128,42 +127,36 @@ class KMeans(CenterModel):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
+    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
         given = given_centers(self.init, self.n_clusters, data)
         if given is not None and self.n_init not in ("auto", 1):
             message = f"Runs from the same centers are the same, so one is made, not n_init={self.n_init}."
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, self.get_params(), data)
-        return functools.partial(self._cluster, given, checkpoint)
+        return functools.partial(self._cluster, data, given, checkpoint)
 
-    def _cluster(self, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Run:
+    def _cluster(self, data: Data, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Fit:
         stored = checkpoint.resume(rows) if checkpoint else None
         runs = stored or [Run(centers) for centers in self._starts(rows, given)]
         states = self._iterate(rows, runs)
         run = best_of(checkpoint.follow(rows, runs, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
-        return run
+        return fitting.summarize(data, rows, run, self.settings().metric)
 
     def _centers_at_once(self) -> int:
-        return self.n_clusters * self._n_runs()
-
-    def _n_runs(self) -> int:
-        if not isinstance(self.init, str):
-            return 1
-        return int(self.n_init) if self.n_init != "auto" else _RANDOM_RUNS if self.init == "random" else 1
+        return self.n_clusters * fitting.count_runs(self.init, self.n_init)
 
     def _starts(self, rows: Rows, given: np.ndarray | None) -> list[np.ndarray]:
-        """Starting centers for each run, from the same passes."""
+        """Starting centers for each run."""
+        metric = self.settings().metric
         if given is not None:
-            return [self._metric.project(rows.transform.to_points(given))]
-        ks = [self.n_clusters] * self._n_runs()
-        if self.init == "random":
-            return seeding.random_rows(rows, ks, generator(self.random_state))
-        return seeding.searched(rows, ks, self._metric, generator(self.random_state))
+            return [metric.project(rows.transform.to_points(given))]
+        ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
+        return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
 
     def _iterate(self, rows: Rows, runs: Sequence[Run]) -> Iterator[list[Run]]:
         """Lloyd's loop under this model's parameters, reporting to its callback."""
-        rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
+        rules = Rules(self.settings().metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         reported = max(len(run.history) for run in runs)
         for state in lloyd(rows, runs, rules):
             yield state

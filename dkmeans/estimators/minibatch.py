@@ -2,18 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dkmeans.algorithms import minibatch, seeding
 from dkmeans.algorithms.lloyd import Rules, Run
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.data import Data
 from dkmeans.engine import Rows, open_rows
+from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators.base import CenterModel
-from dkmeans.estimators.parameters import generator, given_centers
-from dkmeans.estimators.progress import progress
+from dkmeans.model import fitting
+from dkmeans.model.parameters import RandomState, generator, given_centers
+from dkmeans.model.progress import progress
+from dkmeans.model.record import Fit
 
 
 class MiniBatchKMeans(CenterModel):
@@ -58,7 +63,6 @@ class MiniBatchKMeans(CenterModel):
     """
 
     running_sums_: np.ndarray
-    running_weights_: np.ndarray
 
     def __init__(
         self,
@@ -66,13 +70,13 @@ class MiniBatchKMeans(CenterModel):
         *,
         batch_size: int | str = "auto",
         metric: str = "euclidean",
-        init: Any = "k-means++",
+        init: str | ArrayLike = "k-means++",
         max_iter: int = 100,
         tol: float = 1e-3,
         standardize: bool = False,
         memory_limit: int | str = "auto",
         verbose: bool | str = "auto",
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.batch_size = batch_size
@@ -85,7 +89,7 @@ class MiniBatchKMeans(CenterModel):
         self.verbose = verbose
         self.random_state = random_state
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
         """Take one more batch of a stream, and move each center to the mean of all that it has been given.
 
         On an unfitted model this is `fit`, so the first batch needs at least `n_clusters` rows, and it fixes
@@ -97,43 +101,46 @@ class MiniBatchKMeans(CenterModel):
         self._check_parameters()
         if (k := len(self.cluster_centers_)) != self.n_clusters:
             raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
-        data, past = self._reopen(X), (self._points(), self.running_sums_, self.running_weights_)
-        options = {"weights": sample_weight, "memory_limit": self.memory_limit}
-        with open_rows(data, k, transform=self._transform(), **options) as rows, progress(rows, self.verbose):
-            means, _ = minibatch.step(rows, minibatch.RunningMeans(*past), self._metric)
-            result = self._metric.measure(rows, {0: rows.transform.storable(means.centers)})[0]
-            self._keep_run(data, rows, Run(result.centers, 1, (result.cost,), latest=result))
-            self.running_sums_, self.running_weights_ = means.sums, means.weights
-            self._warn_of_missing(data)
+        model, data = self._open(X)
+        past = minibatch.RunningMeans(model.points, self.running_sums_, self.running_weights_)
+        rows = open_rows(data, k, transform=model.transform, weights=sample_weight, memory_limit=self.memory_limit)
+        with rows, progress(rows, self.verbose):
+            means, _ = minibatch.step(rows, past, model.metric)
+            result = model.metric.measure(rows, {0: model.transform.storable(means.centers)})[0]
+            fit = fitting.summarize(data, rows, Run(result.centers, 1, (result.cost,), latest=result), model.metric)
+            self.adopt(replace(fit, model=replace(model, centers=fit.model.centers), weights=means.weights))
+            self.running_sums_ = means.sums
+            fitting.warn_of_missing(fit)
             self._keep_labels(data, rows)
         return self
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.metric == "manhattan":
-            raise ValueError(
-                "MiniBatchKMeans keeps running means, and the centers of metric='manhattan' are medians; "
-                "use KMeans for that metric."
+            raise ParameterError(
+                "MiniBatchKMeans keeps running means, and the centers of ",
+                Parameter("metric", "manhattan"),
+                " are medians; use KMeans for that metric.",
             )
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
-        return functools.partial(self._cluster, given_centers(self.init, self.n_clusters, data))
+    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+        return functools.partial(self._cluster, data, given_centers(self.init, self.n_clusters, data))
 
-    def _cluster(self, given: np.ndarray | None, rows: Rows) -> Run:
+    def _cluster(self, data: Data, given: np.ndarray | None, rows: Rows) -> Fit:
         k, rng = self.n_clusters, generator(self.random_state)
         asked = 0 if self.batch_size == "auto" else int(self.batch_size)
-        rules = Rules(self._metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
+        rules = Rules(self.settings().metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         sample = minibatch.draw_sample(rows, k, asked, rng)
         centers = self._start(given, sample, rng)
         run = minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
         run = minibatch.finish(rows, run, rules)
-        self.running_sums_, self.running_weights_ = run.result.totals.sums, run.result.totals.weights.copy()
-        return run
+        self.running_sums_ = run.result.totals.sums
+        return fitting.summarize(data, rows, run, rules.metric)
 
     def _start(self, given: np.ndarray | None, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
         if given is not None:
-            return self._metric.project(sample.transform.to_points(given))
+            return self.settings().metric.project(sample.transform.to_points(given))
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
-        return minibatch.searched(sample, k, self._metric, rng)
+        return minibatch.searched(sample, k, self.settings().metric, rng)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from dkmeans.data import FeatureSchema
 from dkmeans.data.location import Location
 from dkmeans.storage import Record, Target, read_record, write_record
 
@@ -39,7 +40,21 @@ def describe(model: BaseEstimator) -> Record:
 def fitted_attributes(model: BaseEstimator) -> dict[str, Any]:
     """What `fit` learnt, less the labels, by name without the trailing underscore."""
     public = (name for name in vars(model) if name.endswith("_") and not name.startswith("_"))
-    return {name[:-1]: getattr(model, name) for name in public if name != "labels_"}
+    fitted = {name[:-1]: getattr(model, name) for name in public if name not in ("labels_", "schema_")}
+    return fitted | _schema_entries(model.schema_)
+
+
+def _schema_entries(schema: FeatureSchema) -> dict[str, Any]:
+    """The stored form of a schema."""
+    named = {"feature_names_in": schema.names, "feature_keys": schema.keys}
+    entries = {"features": schema.features, "nodata": schema.nodata, "map_ndim": schema.map_ndim}
+    return entries | {name: list(value) for name, value in named.items() if value is not None}
+
+
+def _pop_schema(entries: dict[str, Any]) -> FeatureSchema:
+    """Undo `_schema_entries`, and take its entries out."""
+    names, keys = (tuple(entries.pop(name, ())) or None for name in ("feature_names_in", "feature_keys"))
+    return FeatureSchema(entries.pop("features"), entries.pop("nodata"), names, keys, entries.pop("map_ndim"))
 
 
 def save_model(
@@ -90,8 +105,8 @@ def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] 
             "it is damaged, or needs a newer dkmeans."
         ) from None
     fitted["cluster_centers"] = fitted.pop("centers")
-    for name in fitted.keys() & {"feature_names_in", "feature_keys"}:
-        fitted[name] = np.array(fitted[name], dtype=object)
+    fitted["schema"] = _pop_schema(fitted)
+    fitted.setdefault("running_weights", fitted["cluster_sizes"].astype(np.float64))  # Version 1 kept only sizes.
     vars(model).update({f"{name}_": value for name, value in fitted.items()})
     return model
 

@@ -1,17 +1,16 @@
 """`SpectralKMeans`."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from dkmeans.algorithms import spectral
-from dkmeans.algorithms.clustering import LABELS
-from dkmeans.algorithms.lloyd import Run
 from dkmeans.data import Data
 from dkmeans.engine import Rows
+from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators.base import CenterModel
-from dkmeans.estimators.parameters import generator
+from dkmeans.model import fitting
+from dkmeans.model.parameters import RandomState, generator
+from dkmeans.model.record import Fit
 
 
 class SpectralKMeans(CenterModel):
@@ -62,7 +61,7 @@ class SpectralKMeans(CenterModel):
         standardize: bool = False,
         memory_limit: int | str = "auto",
         verbose: bool | str = "auto",
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_landmarks = n_landmarks
@@ -77,12 +76,18 @@ class SpectralKMeans(CenterModel):
         k, most = self.n_clusters, spectral.MAX_LANDMARKS
         if self.n_landmarks == "auto":
             if k > most // 4:
-                raise ValueError(
-                    f"n_clusters={k} is too many for SpectralKMeans, which needs several of its at most "
-                    f"{most} landmarks for each; the limit is {most // 4}."
+                raise ParameterError(
+                    Parameter("n_clusters", k),
+                    " is too many for SpectralKMeans, which needs several of its at most "
+                    f"{most} landmarks for each; the limit is {most // 4}.",
                 )
         elif not k <= int(self.n_landmarks) <= most:
-            raise ValueError(f"n_landmarks must be from n_clusters={k} to {most}; got {self.n_landmarks}.")
+            raise ParameterError(
+                Parameter("n_landmarks"),
+                " must be from ",
+                Parameter("n_clusters", k),
+                f" to {most}; got {self.n_landmarks}.",
+            )
 
     def _centers_at_once(self) -> int:
         return self._given_landmarks() or spectral.most_landmarks(self.n_clusters)
@@ -90,18 +95,10 @@ class SpectralKMeans(CenterModel):
     def _given_landmarks(self) -> int | None:
         return None if self.n_landmarks == "auto" else int(self.n_landmarks)
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Run]:
-        return self._cluster
+    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+        return functools.partial(self._cluster, data)
 
-    def _cluster(self, rows: Rows) -> Run:
-        count, rng = self._given_landmarks(), generator(self.random_state)
-        run, self.landmark_labels_ = spectral.cluster(rows, self.n_clusters, count, self._metric, rng)
-        return run
-
-    def _keep(self, data: Data, rows: Rows, run: Run) -> None:
-        super()._keep(data, rows, run)
-        sizes = np.bincount(self.landmark_labels_, run.result.totals.sizes, self.n_clusters)
-        self.cluster_sizes_ = sizes.astype(np.int64)
-
-    def _labels(self, rows: Rows) -> Any:
-        return rows.map(spectral.label, (self._metric.prepare(self._points()), self.landmark_labels_), LABELS)
+    def _cluster(self, data: Data, rows: Rows) -> Fit:
+        metric, rng = self.settings().metric, generator(self.random_state)
+        run, landmark_labels = spectral.cluster(rows, self.n_clusters, self._given_landmarks(), metric, rng)
+        return fitting.summarize(data, rows, run, metric, landmark_labels)

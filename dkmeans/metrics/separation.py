@@ -16,12 +16,12 @@ from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
 from dkmeans.data import open_data
 from dkmeans.engine import BlockState, Rows, Transform, open_rows
-from dkmeans.estimators.parameters import generator
 from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.totals import new_running_totals, recount
 from dkmeans.kernels.norms import L2
 from dkmeans.metrics.labels import encode, is_kept
+from dkmeans.model.parameters import generator
 
 # The standard error of a sampled silhouette falls with the root of this, and its time grows with the square.
 _AUTO_SAMPLE_ROWS = 10_000

@@ -11,6 +11,7 @@ from dkmeans.algorithms.sampling import Sample, draw_by_weight
 from dkmeans.estimators import KMeans, SpectralKMeans
 from dkmeans.estimators.base import CenterModel
 from dkmeans.extras import require
+from dkmeans.model import labelling
 from dkmeans.plot.projection import Projection, project
 from dkmeans.plot.style import INK, name_axes, new_axes, open_frame, palette
 
@@ -43,7 +44,7 @@ def clusters(model: Any, X: Any, ax: Any = None) -> Any:
     sample = _sample(model, X)
     ax, projection = _stage(model, sample, ax)
     with sample.rows(len(model.cluster_centers_), threaded=False) as rows:
-        _draw_rows(ax, projection.rows, model._labels(rows))
+        _draw_rows(ax, projection.rows, labelling.label_rows(model.as_model(), rows))
     centers = projection.place(model.cluster_centers_)
     if isinstance(model, SpectralKMeans):  # Many landmarks stand for one cluster, and none is its middle.
         ax.scatter(*centers.T, s=5, color=INK, linewidths=0, zorder=3)
@@ -82,7 +83,7 @@ def iterations(model: KMeans, X: Any) -> Any:
         while drawn:
             drawn.pop().remove()
         with sample.rows(len(path[frame]), threaded=False) as rows:
-            labels = rows.map(label, model._metric.prepare(path[frame]), LABELS)
+            labels = rows.map(label, model.settings().metric.prepare(path[frame]), LABELS)
         drawn.append(_draw_rows(ax, projection.rows, labels))
         for trail in places[: frame + 1].swapaxes(0, 1):
             drawn.extend(ax.plot(*trail.T, color=INK, linewidth=1, marker=".", markersize=3))
@@ -98,8 +99,9 @@ def iterations(model: KMeans, X: Any) -> Any:
 def _sample(model: Any, X: Any) -> Sample:
     if not isinstance(model, CenterModel):
         raise TypeError(f"The first argument must be a fitted dkmeans model; got {type(model).__name__}.")
-    data = model._reopen(X)
-    with model._rows_once(data) as rows:
+    fitted = model.as_model()
+    data = labelling.open_matching(fitted, X, type(model).__name__)
+    with labelling.rows_once(fitted, data, model.memory_limit) as rows:
         sample, n_rows = draw_by_weight(rows, min(_MOST_DOTS, _MOST_VALUES // data.n_features), seed=0)
     check_weight(len(sample), n_rows)
     return sample

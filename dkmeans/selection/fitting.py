@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms import seeding
 from dkmeans.algorithms.choosing import sweeping
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
@@ -15,7 +14,8 @@ from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import open_data
 from dkmeans.engine import Rows
 from dkmeans.estimators import KMeans
-from dkmeans.estimators.parameters import check_size, generator
+from dkmeans.model import fitting
+from dkmeans.model.parameters import check_parameters, check_size, generator
 from dkmeans.selection.choice import bend
 from dkmeans.selection.scoring import score
 from dkmeans.selection.sweep import Sweep
@@ -72,22 +72,24 @@ def elbow(
     _check_params(kmeans_params)
     models = [KMeans(each, **kmeans_params) for each in ks]
     largest = models[-1]
-    largest._check_parameters()
+    check_parameters(largest.get_params())
+    settings, n_runs = largest.settings(), fitting.count_runs(largest.init, largest.n_init)
     data, rng = open_data(X), generator(largest.random_state)
     check_size(sum(ks), data.n_features)
-    with largest._opened(data, sample_weight, sum(ks) * largest._n_runs()) as rows:
+    with fitting.training_rows(data, settings, k=ks[-1], n_centers=sum(ks) * n_runs, weights=sample_weight) as rows:
         runs = _without_rises(largest, rows, _METHODS[method](largest, rows, ks, rng), rng)
-        scores = score(rows, [run.result for run in runs], largest._metric, rng)
-        for model, run in zip(models, runs, strict=True):
-            model._keep(data, rows, run)
-    largest._warn_of_missing(data)
-    largest._warn_of_repeats()
+        scores = score(rows, [run.result for run in runs], settings.metric, rng)
+        fits = [fitting.summarize(data, rows, run, settings.metric) for run in runs]
+    for model, fit in zip(models, fits, strict=True):
+        model.adopt(fit)
+    fitting.warn_of_missing(fits[-1])
+    fitting.warn_of_repeats(fits[-1], ks[-1])
     sse = np.minimum.accumulate([model.inertia_ for model in models])  # Only rounding is left to rise.
     return Sweep(
         k=np.array(ks),
         sse=sse,
         **vars(scores),
-        elbow_k=_elbow_k(ks, sse, scores.best_k, runs[0].result, largest._metric),
+        elbow_k=_elbow_k(ks, sse, scores.best_k, runs[0].result, settings.metric),
         method=method,
         metric=largest.metric,
         n_passes=largest.n_passes_,
@@ -104,12 +106,12 @@ def _elbow_k(ks: list[int], sse: np.ndarray, best_k: int | None, first: Clusteri
 
 
 def _restart(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:
-    each = model._n_runs()
+    each = fitting.count_runs(model.init, model.n_init)
     every = [k for k in ks for _ in range(each)]
     if model.init == "random":
-        runs = _converge(model, rows, seeding.random_rows(rows, every, rng))
+        runs = _converge(model, rows, fitting.seed(rows, every, "random", model.settings().metric, rng))
     else:
-        runs = _converge(model, rows, sweeping.searched(rows, every, model._metric, rng))
+        runs = _converge(model, rows, sweeping.searched(rows, every, model.settings().metric, rng))
     return [best_of(runs[first : first + each]) for first in range(0, len(runs), each)]
 
 
@@ -117,7 +119,7 @@ def _merge(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -
     (top,) = _restart(model, rows, ks[-1:], rng)
     if len(ks) == 1:
         return [top]
-    starts = sweeping.merged(rows, top.result.centers, ks[:-1], model._metric, rng)
+    starts = sweeping.merged(rows, top.result.centers, ks[:-1], model.settings().metric, rng)
     return [*_converge(model, rows, starts), top]
 
 
@@ -132,7 +134,7 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
     runs, settled = list(runs), 0
     while rises := [n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost]:
         wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
-        refits = _converge(model, rows, sweeping.split(rows, wanted, model._metric, rng))
+        refits = _converge(model, rows, sweeping.split(rows, wanted, model.settings().metric, rng))
         for n, run in zip(rises, refits, strict=True):
             runs[n] = run
         settled = rises[0]
@@ -140,7 +142,9 @@ def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Ge
 
 
 def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
-    rules = Rules(model._metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol)
+    rules = Rules(
+        model.settings().metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol
+    )
     return last(lloyd(rows, [Run(centers) for centers in starts], rules))
 
 

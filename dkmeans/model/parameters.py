@@ -2,38 +2,40 @@
 
 import numbers
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from dkmeans.algorithms.geometry import METRICS
 from dkmeans.data import Data
 from dkmeans.data.catalog import reordering
 from dkmeans.engine import parse_limit
+from dkmeans.errors import Parameter, ParameterError
 
 # Clusters x features. Each task handles a few float64 arrays of this size: 1 GiB apiece at the limit.
 MAX_CENTER_VALUES = 1 << 27
 
+RandomState = int | np.random.RandomState | np.random.Generator | None
+
 INITS = ("k-means||", "k-means++", "random")
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 1
 
 
-def _is_flag(value: Any) -> bool:
+def _is_flag(value: object) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
-def _is_auto(value: Any) -> bool:
+def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
 _COUNT = "a whole number of at least 1"
 _COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or _is_count(value)
-_RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_clusters": (_COUNT, _is_count),
     "metric": (f"one of {', '.join(map(repr, METRICS))}", lambda value: isinstance(value, str) and value in METRICS),
     "init": (
@@ -53,10 +55,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
 }
 
 
-def check_parameters(model: Any) -> None:
-    for name, value in vars(model).items():
+def check_parameters(parameters: Mapping[str, object]) -> None:
+    for name, value in parameters.items():
         if name in _RULES and not _RULES[name][1](value):
-            raise ValueError(f"{name} must be {_RULES[name][0]}; got {value!r}.")
+            raise ParameterError(Parameter(name), f" must be {_RULES[name][0]}; got {value!r}.")
 
 
 def check_size(k: int, n_features: int) -> None:
@@ -67,7 +69,7 @@ def check_size(k: int, n_features: int) -> None:
         )
 
 
-def given_centers(init: Any, k: int, data: Data) -> np.ndarray | None:
+def given_centers(init: object, k: int, data: Data) -> np.ndarray | None:
     """The starting centers, or None if `init` names a seeding. A dataframe's columns are matched by name."""
     if isinstance(init, str):
         return None
@@ -83,12 +85,14 @@ def given_centers(init: Any, k: int, data: Data) -> np.ndarray | None:
     return centers.take(order, axis=1) if order else centers
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: RandomState) -> np.random.Generator:
     """As in scikit-learn, None follows `numpy.random.seed`."""
     if isinstance(random_state, np.random.Generator):
         return random_state
     if isinstance(random_state, numbers.Integral):
         if random_state < 0:
-            raise ValueError(f"random_state must not be negative; got {random_state}.")
+            raise ParameterError(Parameter("random_state"), f" must not be negative; got {random_state}.")
         return np.random.default_rng(int(random_state))
-    return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32))
+    if not (random_state is None or isinstance(random_state, np.random.RandomState)):
+        raise ValueError(f"random_state must be a whole number, a RandomState or a Generator; got {random_state!r}.")
+    return np.random.default_rng((random_state or np.random).randint(2**32, size=4, dtype=np.uint32))

@@ -1,0 +1,101 @@
+"""What every fit does before and after its algorithm: open the rows, seed, and sum up the run."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from dkmeans.algorithms import measures, seeding
+from dkmeans.algorithms.clustering import check_enough_rows
+from dkmeans.algorithms.geometry import Metric
+from dkmeans.algorithms.lloyd import Run
+from dkmeans.data import Data, FeatureSchema
+from dkmeans.engine import Rows, Transform, open_rows
+from dkmeans.model.parameters import check_size
+from dkmeans.model.progress import progress
+from dkmeans.model.record import Fit, Model
+
+# Random starts are poor, so "auto" makes several.
+_RANDOM_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters that say how rows are read and measured, whatever the algorithm."""
+
+    metric: Metric
+    standardize: bool
+    memory_limit: int | str
+    verbose: bool | str
+
+
+@contextmanager
+def training_rows(data: Data, settings: Settings, *, k: int, n_centers: int, weights: object = None) -> Iterator[Rows]:
+    """The rows of `data` for a fit: kept between passes, standardized if asked, and with a progress bar.
+
+    `k` is the most clusters of any run, and `n_centers` the centers of all the runs that share a pass.
+    """
+    check_size(k, data.n_features)
+    check_enough_rows(math.prod(data.shape), k)
+    transform = Transform(directions=settings.metric.directions)
+    rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
+    with rows, progress(rows, settings.verbose):
+        if settings.standardize:
+            rows.transform = measures.standardized(rows, settings.metric)
+        yield rows
+
+
+def count_runs(init: object, n_init: int | str) -> int:
+    """How many runs these parameters of `KMeans` ask for."""
+    if not isinstance(init, str):
+        return 1
+    if n_init == "auto":
+        return _RANDOM_RUNS if init == "random" else 1
+    return int(n_init)
+
+
+def seed(rows: Rows, ks: Sequence[int], init: str, metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
+    """Starting centers for a run at each of `ks`, from the same passes."""
+    if init == "random":
+        return seeding.random_rows(rows, list(ks), rng)
+    return seeding.searched(rows, list(ks), metric, rng)
+
+
+def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels: np.ndarray | None = None) -> Fit:
+    """The model that a finished `run` over the `rows` of `data` has made."""
+    result = run.result
+    schema = FeatureSchema(data.features, data.nodata, data.feature_names, data.feature_keys, data.map_ndim)
+    model = Model(rows.transform.to_input(result.centers), metric, schema, rows.transform, landmark_labels)
+    sizes = result.totals.sizes
+    if landmark_labels is not None:
+        sizes = np.bincount(landmark_labels, sizes).astype(np.int64)
+    return Fit(
+        model,
+        sizes,
+        result.totals.weights.copy(),
+        result.cost,
+        np.array(run.history),
+        run.iterations,
+        run.converged,
+        n_passes=rows.passes + data.counting_passes,
+        n_missing=rows.size - int(sizes.sum()),
+    )
+
+
+def warn_of_missing(fit: Fit) -> None:
+    """Warn of rows that were left out, unless the caller has said what marks them."""
+    if fit.n_missing and fit.model.schema.nodata is None:
+        reason = "are missing or all zero" if fit.model.metric.directions else "hold missing values"
+        warnings.warn(f"{fit.n_missing:,} rows {reason}; they are left out and labelled -1.", stacklevel=3)
+
+
+def warn_of_repeats(fit: Fit, k: int) -> None:
+    """Warn if fewer than `k` clusters have any rows."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    if (found := np.count_nonzero(fit.sizes)) < k:
+        message = f"Found {found} distinct clusters, fewer than n_clusters={k}: rows repeat."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
