@@ -39,16 +39,16 @@ from dkmeans.kernels.vector import (
 # With more features the dot product could overflow an int32.
 MAX_FEATURES = 2**17
 
-_IN_16_BITS = BYTE_DOT == "vpmaddubsw"
+IN_16_BITS = BYTE_DOT == "vpmaddubsw"
 # The largest byte, and what is added to a row's bytes because x86 wants one side unsigned.
-_LIMIT = 90 if _IN_16_BITS else 127
-_OFFSET = _LIMIT if BYTE_DOT in ("vpmaddubsw", "vpdpbusd") else 0
+LIMIT = 90 if IN_16_BITS else 127
+OFFSET = LIMIT if BYTE_DOT in ("vpmaddubsw", "vpdpbusd") else 0
 # Words a run. Longer runs are widened less often, but need coarser bytes.
-_RUN = 16 if _IN_16_BITS else MAX_FEATURES // 4
+RUN = 16 if IN_16_BITS else MAX_FEATURES // 4
 # 181, less what rounding 32 features can add to their length.
-_MAX_LENGTH = 178
-# Adding this to a small float32 rounds it to a whole number, and leaves that number + _OFFSET in the low byte.
-_ROUNDER = 1.5 * 2**23 + _OFFSET
+MAX_LENGTH = 178
+# Adding this to a small float32 rounds it to a whole number, and leaves that number + OFFSET in the low byte.
+_ROUNDER = 1.5 * 2**23 + OFFSET
 
 
 def word_count(n_features: int) -> int:
@@ -58,7 +58,7 @@ def word_count(n_features: int) -> int:
 def center_width(n_features: int) -> int:
     """A center's words, and then one for each run: the start of its sum, which cancels the rows' offset."""
     words = word_count(n_features)
-    return words + -(-words // _RUN)
+    return words + -(-words // RUN)
 
 
 def round_tile(features: Array, words: Vec) -> tuple[Vec, Vec]:
@@ -84,58 +84,58 @@ def round_tile(features: Array, words: Vec) -> tuple[Vec, Vec]:
 def _step(features: Array, words: Vec) -> Vec:
     """The finest step that keeps each row's bytes within the limits."""
     peak, longest = Variable(full(TILE, 1e-30)), Variable(full(TILE, 0))
-    with loop(words, _RUN) as first:
+    with loop(words, RUN) as first:
         squares = Variable(full(TILE, 0)), Variable(full(TILE, 0))
-        with loop(minimum(words - first, _RUN)) as word:
+        with loop(minimum(words - first, RUN)) as word:
             four = [features.load(((first + word) * 4 + byte) * TILE, TILE) for byte in range(4)]
             for total, (a, b) in zip(squares, (four[:2], four[2:]), strict=True):
                 peak.value = maximum(maximum(abs(a), abs(b)), peak.value)
                 total.value = total.value + fma(a, a, b * b)
         longest.value = maximum(maximum(squares[0].value, squares[1].value), longest.value)
-    step = peak.value * (1 / _LIMIT)
+    step = peak.value * (1 / LIMIT)
     # The 1e-36 stands in for squares that underflowed.
-    return maximum(sqrt(longest.value + 1e-36) * (1 / _MAX_LENGTH), step) if _IN_16_BITS else step
+    return maximum(sqrt(longest.value + 1e-36) * (1 / MAX_LENGTH), step) if IN_16_BITS else step
 
 
 @jit_part
 def store_center(row: np.ndarray, center: np.ndarray) -> None:
     """Write a rounded row's words, such as a column of a tile, in the form of a center."""
-    for first in range(0, len(row), _RUN):
+    for first in range(0, len(row), RUN):
         low, high = 0, 0
-        for word in range(first, min(first + _RUN, len(row))):
+        for word in range(first, min(first + RUN, len(row))):
             packed = 0
             for byte in range(4):
-                value = np.int64(np.int8((row[word] >> 8 * byte) - _OFFSET))
+                value = int(np.int8((row[word] >> 8 * byte) - OFFSET))
                 packed |= (value & 0xFF) << 8 * byte
-                low, high = (low - _OFFSET * value, high) if byte < 2 else (low, high - _OFFSET * value)
+                low, high = (low - OFFSET * value, high) if byte < 2 else (low, high - OFFSET * value)
             center[word] = packed
-        center[len(row) + first // _RUN] = low & 0xFFFF | high << 16 if _IN_16_BITS else low + high
+        center[len(row) + first // RUN] = low & 0xFFFF | high << 16 if IN_16_BITS else low + high
 
 
 def dots(tile: Array, centers: Sequence[Array], words: Vec) -> list[Vec]:
     """Emit the exact int32 dot products of a rounded tile with a few centers, `GROUP` of them at best."""
 
     def run(first: Vec, count: Vec) -> list[Vec]:
-        sums = [Variable(center[words + first / _RUN].splat(TILE)) for center in centers]
+        sums = [Variable(center[words + first / RUN].splat(TILE)) for center in centers]
         with loop(count) as word:
             rows = tile.load((first + word) * TILE, TILE).bits().split(LANES)
             for total, center in zip(sums, centers, strict=True):
                 c = center[first + word].splat(LANES)
                 registers = zip(total.value.split(LANES), rows, strict=True)
-                total.value = concatenate([_multiply_add(before, x, c) for before, x in registers])
+                total.value = concatenate([multiply_add(before, x, c) for before, x in registers])
         return [total.value for total in sums]
 
-    if not _IN_16_BITS:
+    if not IN_16_BITS:
         return run(index(0), words)
     totals = [Variable(full(TILE, 0, I32)) for _ in centers]
-    with loop(words, _RUN) as first:
-        for total, sums in zip(totals, run(first, minimum(words - first, _RUN)), strict=True):
-            total.value = total.value + concatenate([_add_halves(register) for register in sums.split(LANES)])
+    with loop(words, RUN) as first:
+        for total, sums in zip(totals, run(first, minimum(words - first, RUN)), strict=True):
+            total.value = total.value + concatenate([add_halves(register) for register in sums.split(LANES)])
     return [total.value for total in totals]
 
 
-def _multiply_add(total: Vec, x: Vec, c: Vec) -> Vec:
-    """Add the products of one register of words to `total`."""
+def multiply_add(total: Vec, x: Vec, c: Vec) -> Vec:
+    """Add the products of one register of words to `total`. The bytes of `x` carry the `OFFSET`."""
     if BYTE_DOT == "vpdpbusd":
         return call(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", total.raw.type, total, x, c)
     if BYTE_DOT == "sdot":
@@ -148,6 +148,7 @@ def _multiply_add(total: Vec, x: Vec, c: Vec) -> Vec:
     return total
 
 
-def _add_halves(sums: Vec) -> Vec:
+def add_halves(sums: Vec) -> Vec:
+    """Widen the 16-bit sums that `multiply_add` keeps under `IN_16_BITS`."""
     name = "llvm.x86.avx2.pmadd.wd" if LANES == 8 else "llvm.x86.avx512.pmaddw.d.512"
     return call(name, sums.raw.type, sums.view(I16), full(2 * LANES, 1, I16))
