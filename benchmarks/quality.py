@@ -76,15 +76,6 @@ def recovery(setting: Setting) -> Iterator[Row]:
         yield {"50 far rows: gain over the next best center": ratio, "own center, of 10 seeds": own}
 
 
-def choice(setting: Setting) -> Iterator[Row]:
-    """`best_k` from a sweep of 2 to twice the true k."""
-    for name in datasets.LABELLED[:-1]:
-        rows, labels = datasets.labelled(setting.public, name)
-        k = len(np.unique(labels))
-        sweep = partial(dkmeans.elbow, rows, range(2, 2 * k + 1), random_state=0)
-        yield {"set": name, "true k": k, **{method: sweep(method=method).best_k for method in ("restart", "merge")}}
-
-
 def shapes(setting: Setting) -> Iterator[Row]:
     """Median adjusted Rand index of `SpectralKMeans` over nine seeds."""
     makers = {"circles": partial(make_circles, noise=0.1, factor=0.5), "moons": partial(make_moons, noise=0.1)}

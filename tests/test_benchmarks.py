@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import breadth, features, iterations
+from benchmarks import breadth, choosing, features, iterations
 from benchmarks.harness import Setting
 
 
@@ -14,3 +14,9 @@ def test_a_suite_yields_comparisons(suite, only, tmp_path):
     rows = list(suite(Setting(tmp_path, None, only, repeats=1, scale=0.001)))
     assert rows
     assert all(row["speed-up"] > 0 for row in rows)
+
+
+def test_the_suites_on_choosing_k_run(tmp_path):
+    setting = Setting(tmp_path, None, "round|Gaussian|150 x", repeats=1, scale=0.001)
+    assert [row["kind"] for row in choosing.choice(setting)][-2:] == ["all mixtures", "all clouds"]
+    assert next(choosing.sweeps(setting))["speed-up"] > 0

@@ -1,7 +1,6 @@
 """How far two labellings agree, from the pairs of rows that each puts together."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from dkmeans.engine import BlockState, Transform, open_rows
 from dkmeans.metrics.labels import encode, is_kept
 
 
-def pair_jaccard_score(labels_true: Any, labels_pred: Any) -> float:
+def pair_jaccard_score(labels_true: object, labels_pred: object) -> float:
     """Of the pairs of rows that either labelling puts together, the share that both do.
 
     Parameters
@@ -26,7 +25,7 @@ def pair_jaccard_score(labels_true: Any, labels_pred: Any) -> float:
     return _contingency(labels_true, labels_pred).pairs().jaccard
 
 
-def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
+def adjusted_rand_score(labels_true: object, labels_pred: object) -> float:
     """The share of pairs on which two labellings agree, scaled so that chance gives 0 and identity 1.
 
     Parameters
@@ -93,14 +92,15 @@ def _pairs_within(sizes: np.ndarray) -> int:
     return sum(n * (n - 1) // 2 * times for n, times in zip(map(int, distinct), repeats.tolist(), strict=True))
 
 
-def _contingency(labels_true: Any, labels_pred: Any) -> Contingency:
+def _contingency(labels_true: object, labels_pred: object) -> Contingency:
     blank, labels = open_pair(labels_true, labels_pred)
     with open_rows(blank, 1, transform=Transform(), labels=labels, passes=False) as rows:
         return rows.map_reduce(_count)
 
 
 def _count(block: BlockState, _shared: None) -> Contingency:
-    labels: Any = block.block.labels
+    labels = block.block.labels
+    assert labels is not None
     true, pred = labels["true"], labels["pred"]
     if not (kept := is_kept(pred)).all():
         true, pred = true[kept], pred[kept]

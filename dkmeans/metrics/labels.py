@@ -1,7 +1,5 @@
 """Labels of any dtype as small whole numbers. Each block numbers its own, so records carry the names."""
 
-from typing import Any
-
 import numpy as np
 
 from dkmeans.data import NO_LABEL
@@ -34,13 +32,13 @@ def is_kept(labels: np.ndarray) -> np.ndarray:
     return labels != NO_LABEL
 
 
-def _encode_objects(labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+def _encode_objects(labels: list[object]) -> tuple[np.ndarray, np.ndarray]:
     codes = {name: code for code, name in enumerate(dict.fromkeys(labels))}
     _check_present(list(codes))
     return np.fromiter(codes, object, len(codes)), np.fromiter(map(codes.get, labels), np.int64, len(labels))
 
 
-def _check_present(names: list[Any]) -> None:
+def _check_present(names: list[object]) -> None:
     for name in names:
         equal = name == name  # False for NaN, and no truth value at all for the NA of pandas.
         if name is None or not (isinstance(equal, bool | np.bool_) and equal):

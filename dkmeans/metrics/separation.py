@@ -4,7 +4,6 @@ import dataclasses
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,13 +20,13 @@ from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.totals import new_running_totals, recount
 from dkmeans.kernels.norms import L2
 from dkmeans.metrics.labels import encode, is_kept
-from dkmeans.model.parameters import generator
+from dkmeans.model.parameters import RandomState, generator
 
 # The standard error of a sampled silhouette falls with the root of this, and its time grows with the square.
 _AUTO_SAMPLE_ROWS = 10_000
 
 
-def calinski_harabasz_score(X: Any, labels: Any) -> float:
+def calinski_harabasz_score(X: object, labels: object) -> float:
     """The variance between clusters over that within them; higher is better. Exact, in one pass.
 
     Parameters
@@ -46,7 +45,7 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
     return dispersion.calinski_harabasz(spreads, int(spreads.weights.sum()))
 
 
-def davies_bouldin_score(X: Any, labels: Any) -> float:
+def davies_bouldin_score(X: object, labels: object) -> float:
     """How much each cluster resembles its closest rival, on average; lower is better. Exact, in two passes.
 
     Parameters
@@ -66,7 +65,12 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
 
 
 def silhouette_score(
-    X: Any, labels: Any, *, metric: str = "euclidean", sample_size: int | str | None = "auto", random_state: Any = None
+    X: object,
+    labels: object,
+    *,
+    metric: str = "euclidean",
+    sample_size: int | str | None = "auto",
+    random_state: RandomState = None,
 ) -> float:
     """How much nearer rows are to their own cluster than to the next, from -1 to 1; higher is better.
 
@@ -110,7 +114,7 @@ class _Clusters:
         return _Clusters(names, self.spreads.beside(other.spreads).pooled(groups, len(names)))
 
 
-def _labelled_rows(X: Any, labels: Any, transform: Transform, *, passes: bool) -> Rows:
+def _labelled_rows(X: object, labels: object, transform: Transform, *, passes: bool) -> Rows:
     if labels is None or isinstance(labels, numbers.Number):
         raise ValueError(f"labels must hold a label for each row; got {labels!r}.")
     return open_rows(open_data(X), 1, transform=transform, labels=labels, passes=passes)

@@ -1,20 +1,15 @@
 """The rules that read a k off a sweep."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from dkmeans.algorithms.choosing.gap import LEAST_SHARE, Gaps
+from dkmeans.algorithms.choosing.dips import Dip
 
-# A gap counts from this many standard errors on, and never below the least gap: higher figures call noise
-# structure less often, and miss more faint clusters.
-_CLEAR_ERRORS, _LEAST_GAP = 3.5, 0.02
-# Gaps within this many standard errors of the widest are tied with it.
-_TIED_ERRORS = 2.5
-# Groups are distinct from this silhouette on. It must fall by the cliff's factor, and not rise again by the peak's.
-_DISTINCT, _CLIFF, _PEAK = 0.5, 2, 1.25
-# Fewer rows than this are outliers, and no group.
-_LEAST_GROUP = 5
-# A smaller change of slope is rounding.
-_LEAST_BEND = 1e-6
+# A smaller share of the squared error, or a smaller change of slope, is rounding.
+LEAST_SHARE, _LEAST_BEND = 1e-20, 1e-6
+# How far Calinski-Harabasz must rise to speak for one more cluster.
+_CLEAR_RISE = 1.05
 
 
 def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
@@ -26,32 +21,11 @@ def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
     return int(ks[1 + bends.argmax()]) if bends.max() > _LEAST_BEND else None
 
 
-def recommend(
-    sizes: list[np.ndarray], shares: np.ndarray, gaps: Gaps, silhouettes: np.ndarray, n_rows: int
-) -> int | None:
-    """The k that beats noise best, unless that only cuts up one large group beside small, distinct ones.
-
-    Those stretch the noise until it is as easy to cut up as the data. But the silhouette falls off a cliff
-    at the first k that splits the large group, and has no peak after it.
-    """
-    ks = np.array([len(each) for each in sizes])
-    choice, widths = _beats_noise(ks, shares, gaps, n_rows), np.nan_to_num(silhouettes)
-    top = int(widths.argmax())
-    after, groups = widths[top + 1 :], np.count_nonzero(sizes[top] >= _LEAST_GROUP)
-    if len(after) < 2 or groups < 2 or widths[top] < max(_DISTINCT, _CLIFF * after.max()):
-        return choice
-    return choice if choice and widths[ks == choice] > _PEAK * after.min() and choice > ks[top] else int(ks[top])
-
-
-def _beats_noise(ks: np.ndarray, shares: np.ndarray, gaps: Gaps, n_rows: int) -> int | None:
-    """Of the k that beat noise, and by about as much as any does, the one with the highest Calinski-Harabasz.
-
-    That score alone suits two features: with one it climbs past the true k, and with many it falls from k=2.
-    """
-    clear = (ks > 1) & (gaps.values > np.maximum(_CLEAR_ERRORS * gaps.errors, _LEAST_GAP))
-    if not clear.any():
-        return None
-    leading = clear & (gaps.values + _TIED_ERRORS * gaps.errors >= gaps.values[clear].max())
-    # From the share of variance left, as the published score is 1 for a perfect fit.
-    ks, shares = ks[leading], shares[leading].clip(min=LEAST_SHARE)
-    return int(ks[np.argmax((1 - shares) / shares * (n_rows - ks) / (ks - 1))])
+def recommend(ks: Sequence[int], dip_at: Callable[[int], Dip], calinski_harabasz: np.ndarray) -> int | None:
+    """The largest k at which all neighbours are apart, or the next, if it may be and the score peaks there."""
+    apart = next((k for k in reversed(ks) if k > 1 and dip_at(k).is_clear), None)
+    if apart is None or apart + 1 not in ks[:-1]:
+        return apart
+    scores = dict(zip(ks, np.nan_to_num(calinski_harabasz), strict=True))
+    peaks = scores[apart + 1] == max(scores.values()) > _CLEAR_RISE * scores[apart]
+    return apart + 1 if peaks and not dip_at(apart + 1).is_ruled_out else apart

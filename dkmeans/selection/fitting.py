@@ -3,6 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import open_data
 from dkmeans.engine import Rows
+from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators import KMeans
 from dkmeans.model import fitting
 from dkmeans.model.parameters import check_parameters, check_size, generator
@@ -34,7 +36,12 @@ _REFUSED = {
 
 
 def elbow(
-    X: Any, k: Iterable[int] = range(2, 11), *, method: str = "restart", sample_weight: Any = None, **kmeans_params: Any
+    X: object,
+    k: Iterable[int] = range(2, 11),
+    *,
+    method: str = "restart",
+    sample_weight: object = None,
+    **kmeans_params: Any,
 ) -> Sweep:
     """Fit k-means for every k, on the same passes over the data, and recommend one.
 
@@ -66,18 +73,20 @@ def elbow(
     >>> sweep.model(3).cluster_centers_.shape
     (3, 2)
     """
-    if method not in _METHODS:
-        raise ValueError(f"method must be 'restart' or 'merge'; got {method!r}.")
+    if method not in ("restart", "merge"):
+        raise ParameterError(Parameter("method"), f" must be 'restart' or 'merge'; got {method!r}.")
     ks = _checked_ks(k)
     _check_params(kmeans_params)
     models = [KMeans(each, **kmeans_params) for each in ks]
     largest = models[-1]
     check_parameters(largest.get_params())
     settings, n_runs = largest.settings(), fitting.count_runs(largest.init, largest.n_init)
+    rules = Rules(settings.metric, largest.max_iter, largest.tol, renumber=True, least_gain=_GAIN_OF_TOL * largest.tol)
     data, rng = open_data(X), generator(largest.random_state)
     check_size(sum(ks), data.n_features)
     with fitting.training_rows(data, settings, k=ks[-1], n_centers=sum(ks) * n_runs, weights=sample_weight) as rows:
-        runs = _without_rises(largest, rows, _METHODS[method](largest, rows, ks, rng), rng)
+        fitter = _Fitter(rows, rules, str(largest.init), n_runs, rng)
+        runs = fitter.without_rises(fitter.restart(ks) if method == "restart" else fitter.merge(ks))
         scores = score(rows, [run.result for run in runs], settings.metric, rng)
         fits = [fitting.summarize(data, rows, run, settings.metric) for run in runs]
     for model, fit in zip(models, fits, strict=True):
@@ -88,13 +97,17 @@ def elbow(
     return Sweep(
         k=np.array(ks),
         sse=sse,
-        **vars(scores),
+        calinski_harabasz=scores.calinski_harabasz,
+        davies_bouldin=scores.davies_bouldin,
+        silhouette=scores.silhouette,
+        best_k=scores.best_k,
         elbow_k=_elbow_k(ks, sse, scores.best_k, runs[0].result, settings.metric),
         method=method,
         metric=largest.metric,
         n_passes=largest.n_passes_,
         _models=dict(zip(ks, models, strict=True)),
         _data=data,
+        _dip=scores.dip,
     )
 
 
@@ -105,50 +118,50 @@ def _elbow_k(ks: list[int], sse: np.ndarray, best_k: int | None, first: Clusteri
     return best_k and bend(np.array(ks), sse)
 
 
-def _restart(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:
-    each = fitting.count_runs(model.init, model.n_init)
-    every = [k for k in ks for _ in range(each)]
-    if model.init == "random":
-        runs = _converge(model, rows, fitting.seed(rows, every, "random", model.settings().metric, rng))
-    else:
-        runs = _converge(model, rows, sweeping.searched(rows, every, model.settings().metric, rng))
-    return [best_of(runs[first : first + each]) for first in range(0, len(runs), each)]
+@dataclass(frozen=True)
+class _Fitter:
+    """The ways to one finished run for each of the ascending `ks`."""
+
+    rows: Rows
+    rules: Rules
+    init: str
+    n_runs: int
+    rng: np.random.Generator
+
+    def restart(self, ks: list[int]) -> list[Run]:
+        every, metric = [k for k in ks for _ in range(self.n_runs)], self.rules.metric
+        if self.init == "random":
+            runs = self._converge(fitting.seed(self.rows, every, "random", metric, self.rng))
+        else:
+            runs = self._converge(sweeping.searched(self.rows, every, metric, self.rng))
+        return [best_of(runs[first : first + self.n_runs]) for first in range(0, len(runs), self.n_runs)]
+
+    def merge(self, ks: list[int]) -> list[Run]:
+        (top,) = self.restart(ks[-1:])
+        if len(ks) == 1:
+            return [top]
+        starts = sweeping.merged(self.rows, top.result.centers, ks[:-1], self.rules.metric, self.rng)
+        return [*self._converge(starts), top]
+
+    def without_rises(self, runs: list[Run]) -> list[Run]:
+        """Refit each k that costs more than the one before, from that one's centers and some more.
+
+        Such a start costs no more than they do, so each round settles at least the first rise for good.
+        """
+        runs, settled = list(runs), 0
+        while rises := [n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost]:
+            wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
+            refits = self._converge(sweeping.split(self.rows, wanted, self.rules.metric, self.rng))
+            for n, run in zip(rises, refits, strict=True):
+                runs[n] = run
+            settled = rises[0]
+        return runs
+
+    def _converge(self, starts: list[np.ndarray]) -> list[Run]:
+        return last(lloyd(self.rows, [Run(centers) for centers in starts], self.rules))
 
 
-def _merge(model: KMeans, rows: Rows, ks: list[int], rng: np.random.Generator) -> list[Run]:
-    (top,) = _restart(model, rows, ks[-1:], rng)
-    if len(ks) == 1:
-        return [top]
-    starts = sweeping.merged(rows, top.result.centers, ks[:-1], model.settings().metric, rng)
-    return [*_converge(model, rows, starts), top]
-
-
-_METHODS = {"restart": _restart, "merge": _merge}
-
-
-def _without_rises(model: KMeans, rows: Rows, runs: list[Run], rng: np.random.Generator) -> list[Run]:
-    """Refit each k that costs more than the one before, from that one's centers and some more.
-
-    Such a start costs no more than they do, so each round settles at least the first rise for good.
-    """
-    runs, settled = list(runs), 0
-    while rises := [n for n in range(settled + 1, len(runs)) if runs[n].result.cost > runs[n - 1].result.cost]:
-        wanted = [(runs[n - 1].result.centers, len(runs[n].centers)) for n in rises]
-        refits = _converge(model, rows, sweeping.split(rows, wanted, model.settings().metric, rng))
-        for n, run in zip(rises, refits, strict=True):
-            runs[n] = run
-        settled = rises[0]
-    return runs
-
-
-def _converge(model: KMeans, rows: Rows, starts: list[np.ndarray]) -> list[Run]:
-    rules = Rules(
-        model.settings().metric, model.max_iter, model.tol, renumber=True, least_gain=_GAIN_OF_TOL * model.tol
-    )
-    return last(lloyd(rows, [Run(centers) for centers in starts], rules))
-
-
-def _checked_ks(k: Any) -> list[int]:
+def _checked_ks(k: Iterable[int]) -> list[int]:
     if isinstance(k, str) or not np.iterable(k):
         raise ValueError(f"k must be the numbers of clusters to try, such as range(2, 11); got {k!r}.")
     ks = list(itertools.islice(k, MAX_SWEEP_LENGTH + 1))
@@ -162,7 +175,7 @@ def _checked_ks(k: Any) -> list[int]:
     return sorted({int(each) for each in ks})
 
 
-def _check_params(params: dict[str, Any]) -> None:
+def _check_params(params: dict[str, object]) -> None:
     for name, reason in _REFUSED.items():
         if params.get(name) is not None:
             raise ValueError(f"A sweep takes no {name}: {reason}.")

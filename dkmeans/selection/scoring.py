@@ -1,12 +1,13 @@
 """Every score of every k, from one more pass over the rows."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from dkmeans.algorithms.choosing import dispersion
+from dkmeans.algorithms.choosing.dips import Dip, faintest_dip, without_steps
 from dkmeans.algorithms.choosing.dispersion import Spreads
-from dkmeans.algorithms.choosing.gap import gaps
 from dkmeans.algorithms.choosing.silhouette import silhouettes
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
@@ -15,10 +16,12 @@ from dkmeans.algorithms.seeding import sample_limit
 from dkmeans.engine import Additive, BlockState, Rows
 from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.selection.choice import recommend
+from dkmeans.selection.choice import LEAST_SHARE, recommend
 
-# Rows behind the silhouettes and the comparison with noise. More are steadier, at their square in time.
-_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTER = 5000, 16
+# Rows behind the silhouettes. More are steadier, at their square in time.
+_SILHOUETTE_ROWS, _SILHOUETTE_ROWS_A_CENTER = 5000, 16
+# Rows behind the dips. More show shallower ones.
+_DIP_ROWS, _DIP_ROWS_A_CENTER = 20_000, 256
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Scores:
     davies_bouldin: np.ndarray
     silhouette: np.ndarray
     best_k: int | None
+    dip: Dip | None  # the faintest at `best_k`
 
 
 @dataclass(frozen=True)
@@ -36,25 +40,33 @@ class _Survey(Additive):
 
 
 def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.random.Generator) -> Scores:
-    """Score clusterings of ascending k."""
+    """Score clusterings of ascending k, and recommend one."""
     ks = [len(each.centers) for each in clusterings]
     centers = [metric.prepare(each.centers) for each in clusterings]
     spreads = [Spreads.of(each) for each in clusterings]
-    size = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTER * ks[-1]), sample_limit(rows, ks[-1]))
+    size = min(max(_DIP_ROWS, _DIP_ROWS_A_CENTER * ks[-1]), sample_limit(rows, ks[-1]))
+    rarity = functools.partial(_rarity, centers[-1], spreads[-1].weights)
     fits = [(prepared, each.means) for prepared, each in zip(centers, spreads, strict=True)]
-    survey = rows.map_reduce(_survey, (Request(size, new_seed(rng)), fits))
+    survey = rows.map_reduce(_survey, (Request(size, new_seed(rng), importance=rarity), fits))
+    sample = survey.drawn.sample(rows.transform)
 
-    sample, n_rows = survey.drawn.sample(rows.transform), survey.drawn.n_weighted
     sums = np.split(survey.distance_sums, np.cumsum(ks[:-1], dtype=int))
-    shares = np.array([each.within / (each.within + each.between) if each.between else 1 for each in spreads])
-    widths = silhouettes(rows, sample, [nearest(sample.points, each) for each in centers], metric)
-    sizes = [each.totals.sizes for each in clusterings]
-    return Scores(
-        np.array([dispersion.calinski_harabasz(each, n_rows) for each in spreads]),
-        np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)]),
-        widths,
-        recommend(sizes, shares, gaps(rows, sample, ks, shares, metric, rng), widths, n_rows),
-    )
+    davies_bouldin = np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)])
+    calinski_harabasz = np.array([dispersion.calinski_harabasz(each, survey.drawn.n_weighted) for each in spreads])
+    head = sample.head(max(_SILHOUETTE_ROWS, _SILHOUETTE_ROWS_A_CENTER * ks[-1]))
+    silhouette = silhouettes(rows, head, [nearest(head.points, each) for each in centers], metric)
+
+    # Data that the largest k fits exactly is a few repeated rows, and those are its groups.
+    if spreads[-1].within > LEAST_SHARE * spreads[-1].between:
+        sample = without_steps(sample, rng)
+    dip_at = functools.cache(lambda k: faintest_dip(sample, clusterings[ks.index(k)], metric))
+    best_k = recommend(ks, dip_at, calinski_harabasz)
+    return Scores(calinski_harabasz, davies_bouldin, silhouette, best_k, dip_at(best_k) if best_k else None)
+
+
+def _rarity(centers: Centers, cluster_weights: np.ndarray, block: BlockState) -> np.ndarray:
+    """An importance that gives each cluster an equal share of the sample, so that it misses no small group."""
+    return np.divide(1, cluster_weights, out=np.ones(len(centers)), where=cluster_weights > 0)[block.labels(centers)]
 
 
 def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, np.ndarray]]]) -> _Survey:

@@ -3,10 +3,10 @@
 import copy
 import html
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from dkmeans.algorithms.choosing.dips import Dip
 from dkmeans.data import Data
 from dkmeans.estimators import KMeans
 
@@ -27,7 +27,7 @@ class Sweep:
     elbow_k : int or None
         Where the SSE curve bends the most.
     best_k : int or None
-        The recommendation. Both are None if no k fits the data clearly better than it fits noise.
+        The recommendation. Both are None if at no k the clusters are apart.
     method, metric : str
     n_passes : int
         Passes over all rows, for every k and score together.
@@ -45,6 +45,7 @@ class Sweep:
     n_passes: int
     _models: dict[int, KMeans]
     _data: Data | None
+    _dip: Dip | None
 
     def model(self, k: int) -> KMeans:
         """The fitted model of one k. Its `labels_` are predicted now, unless the sweep has been pickled."""
@@ -57,10 +58,16 @@ class Sweep:
 
     @property
     def verdict(self) -> str:
-        """The recommendation in a sentence or two."""
-        best = self.best_k
-        if best is None:
-            return f"No cluster structure found: {self._range} fits this data about as well as it fits noise."
+        """The recommendation, the evidence for it, and the scores that disagree."""
+        if self.best_k is None or self._dip is None:
+            return f"No cluster structure found: for {self._range}, some neighbouring clusters are not clearly apart."
+        if self._dip.is_clear:
+            evidence = f"Even between the two least distinct clusters, the density falls to {self._dip.density:.0%}."
+        else:
+            evidence = f"Only {self.best_k - 1} clusters are clearly apart, but Calinski-Harabasz peaks at one more."
+        return " ".join([self._choice(self.best_k), evidence, *self._dissent(self.best_k)])
+
+    def _choice(self, best: int) -> str:
         if best == self.k[-1]:
             return f"The best k is {best}, at the edge of the range. Try larger k too."
         if best == self.k[0] > 2:
@@ -69,7 +76,17 @@ class Sweep:
             return f"The best k is {best}" + (", where the SSE curve bends too." if self.elbow_k else ".")
         return f"The best k is {best}. The SSE curve bends the most at {self.elbow_k}."
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _dissent(self, best: int) -> list[str]:
+        scores = {
+            "Calinski-Harabasz": self.calinski_harabasz,
+            "Davies-Bouldin": -self.davies_bouldin,
+            "the silhouette": self.silhouette,
+        }
+        favorites = {name: self.k[np.nan_to_num(each, nan=-np.inf).argmax()] for name, each in scores.items()}
+        others = [f"{name} prefers {k}" for name, k in favorites.items() if k != best]
+        return [f"The scores disagree: {', '.join(others)}."] if others else []
+
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_data": None}
 
     def __repr__(self) -> str:

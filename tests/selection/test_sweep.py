@@ -1,8 +1,10 @@
+import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_blobs
+from scipy.stats import norm
+from sklearn.datasets import load_iris, make_blobs
 
 from dkmeans import elbow
 
@@ -19,7 +21,23 @@ def test_the_table_has_a_line_for_each_k_and_marks_the_choice(sweep):
     assert head.split() == ["k", "SSE", "Calinski-Harabasz", "Davies-Bouldin", "silhouette"]
     assert [float(line.split()[1]) for line in lines] == pytest.approx(sweep.sse, rel=1e-5)
     assert [line.split()[0] for line in lines if line.endswith("<- best, elbow")] == ["4"]
-    assert verdict == sweep.verdict == "The best k is 4, where the SSE curve bends too."
+    assert verdict == sweep.verdict
+    assert verdict.startswith("The best k is 4, where the SSE curve bends too.")
+
+
+def test_the_verdict_gives_the_depth_of_the_dip():
+    rng = np.random.default_rng(0)
+    sweep = elbow(rng.normal(size=(20_000, 1)) + 4 * rng.integers(2, size=(20_000, 1)), range(1, 4), random_state=0)
+    halfway, at_mean = (np.diff(norm.cdf(x + np.array([-2, 2]) / 3, [[0], [4]])).sum() for x in (2, 0))
+    said = int(re.search(r"the density falls to (\d+)%", sweep.verdict)[1])
+    assert said == pytest.approx(100 * halfway / at_mean, abs=3)
+
+
+def test_the_verdict_names_the_scores_that_disagree(sweep):
+    assert "disagree" not in sweep.verdict
+    verdict = elbow(load_iris().data, random_state=0).verdict
+    assert "Only 2 clusters are clearly apart" in verdict
+    assert verdict.endswith("The scores disagree: Davies-Bouldin prefers 2, the silhouette prefers 2.")
 
 
 def test_a_notebook_shows_the_same_table(sweep):
@@ -33,7 +51,7 @@ def test_a_notebook_shows_the_same_table(sweep):
 @pytest.mark.parametrize(("ks", "advice"), [(range(2, 5), "larger"), (range(4, 8), "smaller")])
 def test_the_verdict_tells_of_a_best_k_at_the_edge(ks, advice):
     verdict = elbow(X, ks, random_state=0).verdict
-    assert verdict == f"The best k is 4, at the edge of the range. Try {advice} k too."
+    assert verdict.startswith(f"The best k is 4, at the edge of the range. Try {advice} k too.")
 
 
 def test_the_verdict_tells_of_no_structure():

@@ -4,6 +4,7 @@ A curve is only as smooth as its worst optimum. But what one k's search misses, 
 found: the next larger k with two clusters joined, or the next smaller with one split.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +13,13 @@ import numpy as np
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.choosing.merging import merge
-from dkmeans.algorithms.descent import converge, descend
+from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.lloyd import Run
+from dkmeans.algorithms.lloyd import Run, best_of
 from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.algorithms.seeding import starts
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
+from dkmeans.algorithms.seeding.search import Search
 from dkmeans.algorithms.seeding.starts import Start
 from dkmeans.engine import Rows
 from dkmeans.kernels.dense import exact
@@ -25,6 +27,10 @@ from dkmeans.kernels.dense.assign import nearest
 
 # Rows that judge between rival starts: enough to tell costs apart that differ by a thousandth.
 _JUDGING_ROWS = 1 << 17
+# Values of k that get a search of their own. The others merge down from those: a little worse, and far quicker.
+_MAX_SEARCHES = 24
+# On so few rows a search is mostly Python's time, so only the largest k gets one.
+_FEW_ROWS = 500
 # Rival starts of each kind in a round, and rounds. Each lowers the odds of a poor optimum, and takes time.
 _MERGES, _SPLITS, _FRESH, _ROUNDS = 3, 2, 1, 2
 # Rows tried for each center that a split adds.
@@ -43,11 +49,30 @@ class _Contest:
 
 
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
-    """For each k, the best of its own search and of starts made from its neighbours' centers."""
+    """Starting centers for each of the ascending `ks`: from its own search, or by merging those of a larger k."""
     sample, tasks = _prepare(rows, ks, metric, rng)
     judges = sample.head(max(_JUDGING_ROWS, tasks[-1].search_size))
-    found = rows.parallel(starts.search, judges, tasks)
-    for _ in range(0 if starts.is_thin(judges, ks[-1]) else _ROUNDS):
+    own = _worth_a_search(ks, len(sample))
+    found = dict(zip(own, _search(rows, judges, [tasks[n] for n in own], rng), strict=True))
+    gaps = [range(low + 1, high) for low, high in itertools.pairwise([-1, *own]) if high > low + 1]
+    chains = rows.parallel(_merge_down, judges, [(tasks[gap.start : gap.stop], found[gap.stop]) for gap in gaps])
+    found.update(zip(itertools.chain(*gaps), itertools.chain(*chains), strict=True))
+    return _polished(rows, sample, tasks, [found[n] for n in range(len(ks))])
+
+
+def _worth_a_search(ks: Sequence[int], n_rows: int) -> list[int]:
+    """The places in `ks` that get a search: the largest, and others spread evenly on a logarithmic scale."""
+    distinct = np.unique(ks)
+    count = 1 if n_rows <= _FEW_ROWS else _MAX_SEARCHES
+    if len(distinct) > count:
+        distinct = distinct[distinct.searchsorted(np.geomspace(ks[-1], ks[0], count).round())]
+    return np.flatnonzero(np.isin(ks, distinct)).tolist()
+
+
+def _search(rows: Rows, judges: Sample, tasks: list[Start], rng: np.random.Generator) -> list[np.ndarray]:
+    """For each task, the best of its own search and of starts made from its neighbours' centers."""
+    found, ks = rows.parallel(starts.search, judges, tasks), [task.k for task in tasks]
+    for _ in range(0 if len(judges) <= _FEW_ROWS or starts.is_thin(judges, ks[-1]) else _ROUNDS):
         by_k = dict(zip(ks, found, strict=True))
         order, contests = sorted(by_k), []
         for task, holder in zip(tasks, found, strict=True):
@@ -55,7 +80,13 @@ def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
             beside = [by_k[k] for k in order[max(place - 1, 0) : place + 2] if k != task.k]
             contests.append(_Contest(replace(task, seed=new_seed(rng)), holder, beside))
         found = rows.parallel(_challenge, judges, contests)
-    tasks = [replace(task, search_size=len(sample)) for task in tasks]
+    return found
+
+
+def _polished(rows: Rows, sample: Sample, tasks: list[Start], found: list[np.ndarray]) -> list[np.ndarray]:
+    """The centers after Lloyd on the whole sample, which spares passes over all rows."""
+    if len(sample) <= _FEW_ROWS:
+        return found
     return rows.parallel(starts.polish, sample, list(zip(tasks, found, strict=True)))
 
 
@@ -64,8 +95,9 @@ def merged(
 ) -> list[np.ndarray]:
     """For each of the ascending `ks`, what is left of `centers` after merging and refitting on a sample."""
     sample, tasks = _prepare(rows, [*ks, len(centers)], metric, rng)
-    (chain,) = rows.parallel(_merge_down, sample.head(tasks[-1].search_size), [(tasks[:-1], centers)])
-    return rows.parallel(starts.polish, sample, list(zip(tasks[:-1], chain, strict=True)))
+    alone = [replace(task, threaded=True) for task in tasks[:-1]]
+    (chain,) = rows.parallel(_merge_down, sample.head(tasks[-1].search_size), [(alone, centers)])
+    return _polished(rows, sample, tasks[:-1], chain)
 
 
 def split(
@@ -91,11 +123,15 @@ def _split(plusplus: PlusPlus, centers: np.ndarray, k: int) -> np.ndarray:
 def _merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np.ndarray]:
     """Task: centers for each of the ascending starts, by merging those of the next larger and refitting."""
     (ascending, centers), found = task, []
-    metric = ascending[0].metric
-    with sample.rows(len(centers), threaded=True) as rows:
+    metric, head = ascending[0].metric, sample.head(ascending[-1].search_size)
+    n_rivals = _MERGES if len(sample) <= _FEW_ROWS else 1
+    with head.rows(len(centers), threaded=ascending[0].threaded) as rows:
+        search = Search(head, rows, metric, np.random.default_rng(ascending[0].seed))
         clustering = metric.measure(rows, {0: centers})[0]
         for start in reversed(ascending):
-            clustering = converge(rows, metric.project(merge(clustering, start.k)), start.rules(metric))
+            rivals = [metric.project(merge(clustering, start.k, skip)) for skip in range(n_rivals)]
+            best = best_of(descend(rows, rivals, start.rules(metric))).centers if n_rivals > 1 else rivals[0]
+            clustering = search.settle(best)
             found.append(clustering.centers)
     return found[::-1]
 

@@ -38,14 +38,14 @@ class Search:
     def run(self, k: int, max_passes: float) -> np.ndarray:
         """Good centers, from as many breaths as help or as fit in `max_passes` over the sample."""
         head = self.plusplus.sample.head(_START_ROWS_A_CENTER * k)
-        best = self._settle(replace(self.plusplus, sample=head).start(k))
+        best = self.settle(replace(self.plusplus, sample=head).start(k))
         reduced = self._own_reduced(best)
         depth, failures = k * _FIRST_DEPTH, 0
         patience = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
         while failures < patience and best.cost and self.rows.passes < max_passes:
             grown = self._converge(self.plusplus.extend(best.centers, reduced.copy(), math.ceil(depth)), _ITERATIONS_IN)
             # A search that is stuck takes out just what it put in; so every other time, one stays.
-            trial = self._settle(self._breathe_out(grown, k, keep_newest=failures % 2 == 1))
+            trial = self.settle(self._breathe_out(grown, k, keep_newest=failures % 2 == 1))
             if trial.cost > best.cost * (1 - _TOL):
                 depth, failures = depth * _DEPTH_DECAY, failures + 1
             if trial.cost < best.cost:
@@ -66,7 +66,8 @@ class Search:
                 spared.add(int(np.bincount(others[members], weights[members], grown).argmax()))
         return np.delete(clustering.centers, removed, axis=0)
 
-    def _settle(self, centers: np.ndarray) -> Clustering:
+    def settle(self, centers: np.ndarray) -> Clustering:
+        """Lloyd's iterations from `centers`, then Hartigan's moves."""
         clustering = self._converge(centers, _ITERATIONS_OUT)
         if not self.metric.least_squares or len(centers) == 1:
             return clustering
