@@ -1,16 +1,13 @@
 """Centers together with what a pass measured for them, and the steps that measure."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dkmeans.data import NO_LABEL
 from dkmeans.engine import BlockState, Output
-from dkmeans.kernels.dense import exact
-from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.totals import Totals
+from dkmeans.kernels.totals import Totals
 
 LABELS = Output(np.int32, fill=NO_LABEL)
 
@@ -57,12 +54,6 @@ def check_enough_rows(n_rows: int, k: int) -> None:
         raise ValueError(f"There are fewer rows than clusters: n_samples={n_rows} should be >= n_clusters={k}.")
 
 
-def assign(block: BlockState, runs: dict[Hashable, Centers]) -> dict[Hashable, Totals]:
-    """Step: total the clusters of every run, on one read of the block."""
-    block.keep_only(runs)
-    return {run: block.assign(run, centers) for run, centers in runs.items()}
-
-
 def label(block: BlockState, centers: Centers) -> np.ndarray:
     """Step: each row's nearest center."""
     return block.labels(centers)
@@ -70,10 +61,10 @@ def label(block: BlockState, centers: Centers) -> np.ndarray:
 
 def runner_up(block: BlockState, centers: Centers) -> np.ndarray:
     """Step: each row's second nearest center."""
-    return nearest(block.points, centers, excluding=block.labels(centers))
+    return block.kernel.runner_up(centers, block.labels(centers))
 
 
 def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label, and its distance from that center before the root."""
     labels = block.labels(centers)
-    return labels, exact.reduced_distances(block.points, centers.norm, centers.values, labels)
+    return labels, block.kernel.reduced_distances(centers, labels)

@@ -1,24 +1,22 @@
 """Lloyd's loop on a sample, where only the end matters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from dkmeans.algorithms.assigning import Remembered, new_stamp
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
 from dkmeans.engine import BlockState, Rows
-from dkmeans.kernels.dense.centers import suits_bytes
-from dkmeans.kernels.dense.coasting import Course
 
 
 def descend(rows: Rows, starts: Sequence[np.ndarray], rules: Rules) -> list[Run]:
-    """The finished run from each start. Rows in one block need no reduce, and so coast most of the way."""
-    if rules.metric.least_squares and rows.n_blocks == 1 and not suits_bytes(*starts[0].shape):
-        course = Course(rules.max_iter, float(rules.tol), float(rules.least_gain), rules.metric.bias(*starts[0].shape))
-        runs = rows.map_reduce(_coast, (starts, course))
-        rows.passes += max(run.iterations for run in runs) - 1
-    else:
-        runs = [Run(centers) for centers in starts]
+    """The finished run from each start. Rows in one block need no reduce, and so may coast most of the way."""
+    runs = [Run(centers) for centers in starts]
+    if rules.metric.least_squares and rows.n_blocks == 1:
+        runs = rows.reduce_shards(_coast, (runs, rules, rows.transform.offset), counted=False)
+        rows.progress.count(max(run.iterations for run in runs))
     return last(lloyd(rows, runs, rules))
 
 
@@ -27,12 +25,24 @@ def converge(rows: Rows, centers: np.ndarray, rules: Rules) -> Clustering:
     return descend(rows, [centers], rules)[0].result
 
 
-def _coast(block: BlockState, shared: tuple[Sequence[np.ndarray], Course]) -> list[Run]:
-    (starts, course), runs = shared, []
-    for centers in starts:
-        key = object()
-        end = block.coast(key, centers, course)
-        iterations, history = len(end.costs), tuple(end.costs[1:].tolist())
-        closing = end.converged or iterations == course.max_iter
-        runs.append(Run(end.centers, iterations, history, closing, end.converged, variance=end.variance, key=key))
-    return runs
+def _coast(blocks: Iterable[BlockState], shared: tuple[list[Run], Rules, float]) -> list[Run]:
+    (block,), (runs, rules, offset) = blocks, shared
+    return [_coast_run(block, run, rules, offset) for run in runs]
+
+
+def _coast_run(block: BlockState, run: Run, rules: Rules, offset: float) -> Run:
+    end = block.kernel.coast(run.centers, rules.stopping, rules.metric.bias, offset)
+    if end is None:
+        return run
+    last_pass = Remembered(new_stamp(), end.assignment.centers, end.totals, end.peaks)
+    block.remember(run.key, last_pass.stamp, end.assignment)
+    return replace(
+        run,
+        centers=end.centers,
+        iterations=len(end.costs),
+        history=tuple(end.costs[1:].tolist()),
+        closing=end.converged or len(end.costs) == rules.max_iter,
+        converged=end.converged,
+        variance=end.variance,
+        remembered=last_pass,
+    )

@@ -4,13 +4,16 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, assign
+from dkmeans.algorithms.assigning import total_clusters
+from dkmeans.algorithms.clustering import Clustering, squared_lengths
 from dkmeans.algorithms.medians import medians
-from dkmeans.engine import Rows
+from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.coasting import Bias
-from dkmeans.kernels.dense.totals import Totals
+from dkmeans.kernels.dense.exact import NotFiniteError
+from dkmeans.kernels.dense.points import writable
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
+from dkmeans.kernels.totals import Totals
+from dkmeans.kernels.update import NO_BIAS, move_to_means
 
 
 class Metric:
@@ -22,25 +25,27 @@ class Metric:
     least_squares = True  # whether the cost is the squared error about the means
     correctable = True  # whether it descends by means under L2, which a corrected sample can imitate
     cost_of_reduced = 1.0
+    bias = NO_BIAS  # what `update` adds to the totals before it takes their means
 
     def prepare(self, centers: np.ndarray) -> Centers:
         return Centers(centers, self.norm)
 
     def measure(self, rows: Rows, centers: dict[Hashable, np.ndarray]) -> dict[Hashable, Clustering]:
         """Assign the rows to several sets of centers, in one pass."""
-        totals = rows.map_reduce(assign, {run: self.prepare(values) for run, values in centers.items()})
-        return {run: self.clustering(values, totals[run]) for run, values in centers.items()}
+        found = total_clusters(rows, {run: self.prepare(values) for run, values in centers.items()}, {})
+        return {run: self.clustering(values, found[run][0]) for run, values in centers.items()}
 
     def clustering(self, centers: np.ndarray, totals: Totals) -> Clustering:
         return Clustering(centers, totals, float(totals.costs.sum() * self.cost_of_reduced))
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""
-        return {run: self.project(clustering.means) for run, clustering in clusterings.items()}
-
-    def bias(self, k: int, n_features: int) -> Bias:
-        """What `update` adds to the totals before it takes their means."""
-        return Bias(np.zeros((k, n_features)), np.zeros(k), np.zeros(k))
+        updated, offset = {}, rows.transform.offset
+        for run, each in clusterings.items():
+            means = np.empty(each.centers.shape)
+            move_to_means(writable(each.centers), each.totals.sums, each.totals.tallies, self.bias, offset, means)
+            updated[run] = self.project(means)
+        return updated
 
     def project(self, centers: np.ndarray) -> np.ndarray:
         """The nearest points that can be centers."""
@@ -59,7 +64,7 @@ class Cosine(Metric):
     cost_of_reduced = 0.5
 
     def project(self, centers: np.ndarray) -> np.ndarray:
-        lengths = np.linalg.norm(centers, axis=1, keepdims=True)
+        lengths = np.sqrt(squared_lengths(centers))[:, None]
         # Where a cluster's directions cancel, every center costs the same.
         anywhere = np.full_like(centers, centers.shape[1] ** -0.5)
         return np.divide(centers, lengths, out=anywhere, where=lengths > 0)
@@ -91,3 +96,12 @@ class Chebyshev(Metric):
 
 
 METRICS = {"euclidean": Metric(), "manhattan": Manhattan(), "chebyshev": Chebyshev(), "cosine": Cosine()}
+
+
+def distances(block: BlockState, shared: tuple[Metric, Centers]) -> np.ndarray:
+    """Step: each row's distance from every center."""
+    metric, centers = shared
+    out = metric.from_norm(block.kernel.distances(centers))[:, : block.kernel.size]
+    if not np.isfinite(out[0]).all():
+        raise NotFiniteError(int(np.isfinite(out[0]).argmin()))
+    return out.T

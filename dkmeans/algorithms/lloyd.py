@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, check_weight, squared_lengths
+from dkmeans.algorithms.assigning import Remembered, total_clusters
+from dkmeans.algorithms.clustering import Clustering, check_weight
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.engine import Rows, Transform
+from dkmeans.kernels.dense.points import writable
+from dkmeans.kernels.update import ROUNDING, Stopping, has_converged, mean_variance, movement
 
-# Figures that agree this closely differ only by the order in which rows were added.
-_ROUNDING = 1e-13
 # Iterations that a run may wander without a new lowest cost. With many features it would seldom stop.
 _PATIENCE = 20
 
@@ -29,6 +30,10 @@ class Rules:
     renumber: bool = False  # whether a run ends with its largest cluster first
     least_gain: float = 0  # of the squared error: a step that saves less ends a run too
 
+    @property
+    def stopping(self) -> Stopping:
+        return Stopping(int(self.max_iter), float(self.tol), float(self.least_gain))
+
 
 @dataclass(frozen=True)
 class Run:
@@ -42,6 +47,7 @@ class Run:
     best: Clustering | None = None  # kept only where the cost can rise
     variance: float | None = None
     key: Hashable = field(default_factory=_keys.__next__)  # under which blocks remember its labels
+    remembered: Remembered | None = None  # the last pass, if the next can go on from it
 
     @property
     def result(self) -> Clustering:
@@ -51,22 +57,34 @@ class Run:
 
 def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     """Yield the runs after each pass, until all are done."""
-    state = {run.key: _storable(run, rows.transform) for run in runs}
-    while going := {key: run.centers for key, run in state.items() if not run.done}:
-        measured = rules.metric.measure(rows, going)
-        earlier = {key: state[key].latest for key in measured}
-        state |= {key: _record(state[key], clustering, rules) for key, clustering in measured.items()}
-        moving = {key: clustering for key, clustering in measured.items() if not state[key].closing}
-        relocated = {key: relocate(rows, clustering, rules.metric) for key, clustering in moving.items()}
-        updated = rules.metric.update(rows, {key: clustering for key, (clustering, _) in relocated.items()})
-        for key, centers in updated.items():
-            moves = relocated[key][1]
-            for label, point in moves.items():
-                centers[label] = point
-            centers = rows.transform.storable(centers)
-            still = _stands_still(centers, measured[key], earlier[key])
-            state[key] = _advance(state[key], centers, rules, still=still, relocated=bool(moves))
-        yield list(state.values())
+    runs = [_storable(run, rows.transform) for run in runs]
+    while going := [run for run in runs if not run.done]:
+        stepped = _iterate(rows, going, rules)
+        runs = [stepped.get(run.key, run) for run in runs]
+        del going, stepped  # The last centers and totals are freed before the next pass makes more.
+        yield runs
+
+
+def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
+    """One iteration: assign the rows, give empty clusters a row each, and move the centers."""
+    metric = rules.metric
+    found = total_clusters(
+        rows, {run.key: metric.prepare(run.centers) for run in runs}, {run.key: run.remembered for run in runs}
+    )
+    state, same_sizes = {}, {}
+    for run in runs:
+        totals, remembered = found[run.key]
+        same_sizes[run.key] = not run.latest or np.array_equal(run.latest.totals.sizes, totals.sizes)
+        state[run.key] = _record(replace(run, remembered=remembered), metric.clustering(run.centers, totals), rules)
+    relocated = {key: relocate(rows, run.result, metric) for key, run in state.items() if not run.closing}
+    updated = metric.update(rows, {key: clustering for key, (clustering, _) in relocated.items()})
+    for key, (clustering, moves) in relocated.items():
+        centers = updated.pop(key)
+        for label, point in moves.items():
+            centers[label] = point
+        centers = rows.transform.storable(centers, clustering.totals.weights)
+        state[key] = _advance(state[key], centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
+    return state
 
 
 def last(states: Iterator[list[Run]]) -> list[Run]:
@@ -80,7 +98,7 @@ def best_of(runs: Sequence[Run]) -> Run:
 
 
 def _storable(run: Run, transform: Transform) -> Run:
-    centers = transform.storable(run.centers)
+    centers = writable(transform.storable(run.centers))
     return run if centers is run.centers else replace(run, centers=centers)
 
 
@@ -89,16 +107,16 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
     history = run.history + (clustering.cost,) * (run.iterations - len(run.history))
     best = None
     if not rules.metric.descends:
-        best = run.best if run.best and run.best.cost < clustering.cost * (1 - _ROUNDING) else clustering
+        best = run.best if run.best and run.best.cost < clustering.cost * (1 - ROUNDING) else clustering
     if run.closing and best and best is not clustering:  # Go back, and measure the best under its final numbers.
         return replace(run, centers=_numbered(best.centers, best, rules), history=history, best=None)
     if run.closing and _is_unsettled(run, clustering, rules):
         run = replace(run, closing=False, converged=False)
     variance = run.variance
     if variance is None:
-        check_weight(clustering.totals.weights.sum(), clustering.totals.sizes.sum())
-        weight = clustering.totals.weights.sum() * clustering.centers.shape[1]
-        variance = clustering.total_squares / weight if rules.tol else 0.0
+        totals = clustering.totals
+        check_weight(totals.weights.sum(), totals.sizes.sum())
+        variance = mean_variance(clustering.centers, totals.sums, totals.tallies) if rules.tol else 0.0
     return replace(run, history=history, latest=clustering, best=best, variance=variance, done=run.closing)
 
 
@@ -109,19 +127,13 @@ def _is_unsettled(run: Run, final: Clustering, rules: Rules) -> bool:
     return not np.array_equal(np.sort(final.totals.sizes), np.sort(run.latest.totals.sizes))
 
 
-def _stands_still(centers: np.ndarray, now: Clustering, earlier: Clustering | None) -> bool:
-    """Whether no label changed. Blocks may have forgotten theirs, so sizes and centers must tell."""
-    if earlier and not np.array_equal(earlier.totals.sizes, now.totals.sizes):
-        return False
-    return bool((abs(centers - now.centers) <= _ROUNDING * abs(centers)).all())
-
-
-def _advance(run: Run, centers: np.ndarray, rules: Rules, *, still: bool, relocated: bool) -> Run:
+def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, relocated: bool) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
-    shifts, totals = squared_lengths(centers - run.centers), run.result.totals
-    close = shifts.sum() <= rules.tol * (run.variance or 0)
-    flat = rules.least_gain and (totals.weights * shifts).sum() < rules.least_gain * totals.squares.sum()
-    converged = bool(still or close or flat or _is_lost(run, rules)) and not relocated
+    totals = run.result.totals
+    shift, gain, moved = movement(run.centers, centers, totals.tallies)
+    still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
+    close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
+    converged = (still or close or _is_lost(run, rules)) and not relocated
     if not converged and run.iterations + 1 < rules.max_iter:
         return replace(run, centers=centers, iterations=run.iterations + 1)
     final = _numbered(run.centers if still else centers, run.result, rules)
@@ -136,7 +148,7 @@ def _is_lost(run: Run, rules: Rules) -> bool:
         return False
     if rules.tol and len(run.history) >= _PATIENCE and min(run.history[-_PATIENCE:]) > run.best.cost:
         return True
-    return any(math.isclose(run.result.cost, cost, rel_tol=_ROUNDING) for cost in run.history[:-1])
+    return any(math.isclose(run.result.cost, cost, rel_tol=ROUNDING) for cost in run.history[:-1])
 
 
 def _numbered(centers: np.ndarray, clustering: Clustering, rules: Rules) -> np.ndarray:
@@ -147,6 +159,17 @@ def _numbered(centers: np.ndarray, clustering: Clustering, rules: Rules) -> np.n
 
 
 def largest_first(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    # The last bits of a center depend on the chunking, and must not decide.
-    coarse = centers.astype(np.float32) if np.abs(centers).max() < 1e38 else centers
-    return np.lexsort((*centers.T[::-1], *coarse.T[::-1], -sizes))
+    """The order of the clusters by size, and of equal ones by center."""
+    order = np.lexsort((_coarse(centers[:, 0]), -sizes))
+    # Sorting by every feature is slow, so only the clusters that the first leaves tied are.
+    same = (np.diff(sizes[order]) == 0) & (np.diff(_coarse(centers[order, 0])) == 0)
+    if len(places := np.flatnonzero(np.append(same, False) | np.append(False, same))):
+        tied = np.sort(order[places])
+        order[places] = tied[np.lexsort((*centers[tied].T[::-1], *_coarse(centers[tied]).T[::-1], -sizes[tied]))]
+    return order
+
+
+def _coarse(values: np.ndarray) -> np.ndarray:
+    """The last bits of a center depend on the chunking, and must not decide."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)

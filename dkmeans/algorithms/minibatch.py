@@ -15,7 +15,7 @@ from dkmeans.algorithms.relocation import relocate
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.search import Search
 from dkmeans.engine import Rows, rows_of_sample
-from dkmeans.kernels.dense.totals import Totals
+from dkmeans.kernels.totals import Totals
 
 # Centers fitted to r rows each cost at least 1/r more than they need; the time grows with r.
 _SAMPLE_ROWS_A_CENTER, _LEAST_SAMPLE_ROWS = 4096, 65536

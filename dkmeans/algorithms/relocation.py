@@ -8,8 +8,7 @@ from dkmeans.algorithms.clustering import Clustering, nearest_reduced
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.exact import take
-from dkmeans.kernels.dense.totals import Totals
+from dkmeans.kernels.totals import Totals
 
 # A mean of equal rows can miss them by this share of their size. Such rows are not worth a center.
 _ROUNDING = 1e-11
@@ -52,11 +51,11 @@ def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Cluste
 def _farthest(block: BlockState, shared: tuple[Centers, int]) -> Farthest:
     centers, count = shared
     labels, reduced = nearest_reduced(block, centers)
-    weights = block.points.weighted(np.ones(len(labels)))
-    noise = (_ROUNDING * np.abs(centers.values).max(axis=1)) ** centers.norm.exponent
+    weights = block.kernel.weighted(np.ones(len(labels)))
+    noise = (_ROUNDING * np.maximum(centers.values.max(axis=1), -centers.values.min(axis=1))) ** centers.norm.exponent
     rows = np.flatnonzero((reduced > noise[labels]) & (weights > 0))
     if len(rows) > count:
         rows = rows[reduced[rows] >= np.partition(reduced[rows], -count)[-count]]
     rows = rows[np.argsort(-reduced[rows], kind="stable")[:count]]
-    fields = (reduced[rows], block.block.positions()[rows], labels[rows], weights[rows], take(block.points, rows))
+    fields = (reduced[rows], block.block.positions()[rows], labels[rows], weights[rows], block.kernel.take(rows))
     return Farthest(count, [FarRow(*row) for row in zip(*fields, strict=True)])

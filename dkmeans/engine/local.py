@@ -1,80 +1,139 @@
-"""Rows in the calling process. A thread pool runs them, as a Dask round would cost more than many passes."""
+"""Blocks in the calling process. A thread pool runs them, as a Dask round would cost more than many passes."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from dask.task_spec import DataNode
 
-from dkmeans.data.block import Block, Region
-from dkmeans.engine.plan import Job, local_threads
-from dkmeans.engine.rows import Output, Rows, Step, Work, add_up, apply, lay_out
-from dkmeans.engine.state import BlockState, Transform
+from dkmeans.data import Block, Partition, Region
+from dkmeans.engine import graphs
+from dkmeans.engine.blocks import Blocks
+from dkmeans.engine.machine import Machine, local_threads
+from dkmeans.engine.plan import Job, Plan, make_plan
+from dkmeans.engine.rows import Rows
+from dkmeans.engine.shard import Output, R, S, T, Work, add_up, lay_out, run_shard, split
+from dkmeans.engine.transform import Transform
 
 # A sample is cut by its shape alone, so that its sums, and the search that they steer, are the same
 # on any machine. More pieces would use more threads, and cost more on few.
 _MAX_SAMPLE_BLOCKS = 4
 
-
-@dataclass
-class Slot:
-    """A block's place: it is read on first use, and kept if it has an allowance."""
-
-    region: Region
-    read: Callable[[], Block]
-    allowance: float | None
-    kept: BlockState | None = None
-
-    def load(self) -> BlockState:
-        loaded = self.kept or BlockState(self.read(), self.allowance or 0)
-        if self.allowance is not None:
-            self.kept = loaded
-        return loaded
+# A Dask scheduler: the results of some keys of a graph.
+Get = Callable[..., Sequence[Any]]
 
 
-class LocalRows(Rows):
-    def __init__(self, slots: list[Slot], n_features: int, itemsize: int, transform: Transform, threads: int) -> None:
-        self._slots, self._shape = slots, slots[0].region.map_shape
-        super().__init__(math.prod(self._shape), len(slots), n_features, itemsize, transform)
-        self._pool = None if threads == 1 else ThreadPoolExecutor(threads)
+class LocalBackend:
+    """Keeps the leading blocks, as `plan` says. Where blocks cannot read themselves, the scheduler `get` does.
 
-    def __exit__(self, *_error: object) -> None:
-        self._slots = []
+    `partition` is given if results are to be lazy.
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        plan: Plan,
+        sizing: tuple[Job, Machine] | None = None,
+        get: Get | None = None,
+        partition: Partition | None = None,
+    ) -> None:
+        self._blocks, self._plan, self._sizing, self._get, self._partition = blocks, plan, sizing, get, partition
+        self._kept: dict[int, Any] = {}
+        self._pool = ThreadPoolExecutor(plan.threads) if plan.threads > 1 else None
+        self._closed = False
+
+    @property
+    def keeps_all(self) -> bool:
+        return self._plan.kept >= len(self._blocks)
+
+    def close(self) -> None:
+        self._closed, self._kept = True, {}
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    def reduce(self, work: Work[R]) -> R:
+        return add_up(self._records(work))
+
+    def _records(self, work: Work[R]) -> Iterator[R]:
+        numbers, plan = range(len(self._blocks)), self._plan
+        here = numbers[: plan.kept] if self._get else numbers
+        self._fetch(here)
+        shards = split(here, plan.streamed_shards(len(here), 1))
+        yield from self._each(lambda shard: run_shard(work, map(self._load, shard)), shards)
+        if self._get and (rest := numbers[len(here) :]):
+            node, count = graphs.shared_node(work), plan.streamed_shards(len(rest), 1)
+            tasks = graphs.streamed_tasks(work.name, node.ref(), self._blocks, rest, count)
+            graph, keys = graphs.sum_tree(tasks, plan.fan_in)
+            yield from self._get(self._blocks.graph | graph | {node.key: node}, keys)
+
+    def _fetch(self, numbers: Sequence[int]) -> None:
+        if self._get and (absent := [number for number in numbers if number not in self._kept]):
+            name = graphs.fresh("load")
+            loads = [self._blocks.load(number, self._plan.max_runs, (name, number)) for number in absent]
+            found = self._get(self._blocks.graph | graphs.by_key(loads), [load.key for load in loads])
+            self._kept.update(zip(absent, found, strict=True))
+
+    def _load(self, number: int) -> Any:
+        if self._closed:  # After Ctrl-C, a thread stops at its next block.
+            raise CancelledError
+        if number >= self._plan.kept:
+            return self._blocks.load(number)()
+        if number not in self._kept:
+            self._kept[number] = self._blocks.load(number, self._plan.max_runs)()
+        return self._kept[number]
+
+    def _each(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return (self._pool.map if self._pool and len(items) > 1 else map)(function, items)
 
-    def _map_reduce(self, work: Work) -> Any:
-        return functools.reduce(add_up, self._each(lambda slot: apply(work, slot.load()), self._slots))
+    def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]:
+        if self._partition:
+            return graphs.lazy_outputs(self._partition, work, outputs)
+        regions = self._blocks.regions
+        shape = regions[0].map_shape
+        arrays = {name: np.empty(shape + output.trailing, output.dtype) for name, output in outputs.items()}
 
-    def map(self, step: Step, shared: Any, output: Output) -> np.ndarray:
-        work, out = Work(step, shared, self.transform), np.empty(self._shape + output.trailing, output.dtype)
+        def write(number: int) -> None:
+            if self._get and number not in self._kept:
+                load = self._blocks.load(number, key=graphs.fresh("load"))
+                (block,) = self._get(self._blocks.graph | {load.key: load}, [load.key])
+            else:
+                block = self._load(number)
+            for name, results in lay_out(work, block, outputs).items():
+                arrays[name][regions[number].slices] = results
 
-        def write(slot: Slot) -> None:
-            out[slot.region.slices] = lay_out(work, slot.load(), output)
+        list(self._each(write, range(len(regions))))
+        return arrays
 
-        list(self._each(write, self._slots))
-        return out
-
-    def parallel(self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> list[Any]:
+    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         # Items come smallest first, and a large one that starts last would leave the other threads idle.
         return list(self._each(functools.partial(function, shared), items[::-1]))[::-1]
+
+    def derive(self, work: Work[object], row_bytes: float) -> "LocalBackend":
+        blocks, plan = replace(self._blocks, derive=work), self._plan
+        if self._sizing:
+            (job, machine), sizes = self._sizing, [region.size for region in blocks.regions]
+            plan = replace(make_plan(sizes, replace(job, kept_bytes=row_bytes), machine), threads=plan.threads)
+            both = make_plan(sizes, replace(job, kept_bytes=(job.kept_bytes or 0) + row_bytes), machine)
+            if not (self.keeps_all and both.kept == len(blocks)):
+                self._kept = {}
+                return LocalBackend(blocks, plan, get=self._get)
+        self._fetch(range(len(blocks)))
+        held = [DataNode(None, state.block) for state in self._each(self._load, range(len(blocks)))]
+        return LocalBackend(Blocks(blocks.regions, held, derive=work), plan)
 
 
 def rows_of_sample(values: np.ndarray, weights: np.ndarray, transform: Transform, k: int, *, threaded: bool) -> Rows:
     """A weighted sample as rows of its own. It is held outside the memory limit."""
     n, d = values.shape
     # Pruning leaves a search's passes about a quarter of their work.
-    tasks = min(Job(n // 4, d, k, 0).worthwhile_tasks, _MAX_SAMPLE_BLOCKS)
+    tasks = min(Job(n // 4, d, k, 0).worthwhile_tasks, max(n // (16 * k), 1), _MAX_SAMPLE_BLOCKS)
     size = math.ceil(n / 2 ** int(math.log2(tasks)))
-    slots = []
-    for start in range(0, n, size):
-        region = Region((start,), (min(size, n - start),), (n,))
-        read = functools.partial(Block, values[region.slices], region, weights=weights[region.slices])
-        slots.append(Slot(region, read, math.inf))
-    return LocalRows(slots, d, values.itemsize, transform, min(len(slots), local_threads()) if threaded else 1)
+    regions = [Region((start,), (min(size, n - start),), (n,)) for start in range(0, n, size)]
+    reads = [DataNode(None, Block(values[each.slices], each, weights=weights[each.slices])) for each in regions]
+    threads = min(len(regions), local_threads()) if threaded else 1
+    backend = LocalBackend(Blocks(regions, reads), Plan(threads, len(regions), math.inf, records=len(regions)))
+    return Rows(backend, transform, n, d, values.itemsize, len(regions))

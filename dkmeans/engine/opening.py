@@ -1,17 +1,25 @@
-"""From an input to rows: choose where they run, cut them into blocks, and keep what fits."""
+"""From an input to rows: cut it into blocks, plan the memory, and choose where the passes run."""
 
 import functools
-import itertools
 import math
-from typing import Any
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import dask.base
+import dask.local
+import dask.threaded
 
 from dkmeans.data import Data
 from dkmeans.engine import plan
-from dkmeans.engine.graphs import GraphRows, Scheduler
-from dkmeans.engine.local import LocalRows, Slot
-from dkmeans.engine.rows import Rows
-from dkmeans.engine.state import Transform
-from dkmeans.retries import despite_deaths
+from dkmeans.engine.blocks import Blocks
+from dkmeans.engine.local import Get, LocalBackend
+from dkmeans.engine.machine import Machine, local_threads, survey
+from dkmeans.engine.rows import Backend, Rows
+from dkmeans.engine.transform import Transform
+
+if TYPE_CHECKING:
+    from dkmeans.engine.scheduler import Scheduler
 
 # An input this small is fetched once and run here: a scheduler's round would take longer than its pass.
 _INLINE_BYTES = 8 << 20
@@ -24,44 +32,68 @@ def open_rows(
     k: int,
     *,
     transform: Transform,
-    weights: Any = None,
-    labels: Any = None,
+    weights: object = None,
+    labels: object = None,
     memory_limit: int | str = "auto",
     passes: bool = True,
     output_bytes: int = 0,
 ) -> Rows:
-    """The rows of `data`, planned for `k` centers in all.
+    """The rows of `data`, planned for `k` centers in all. Nothing is read yet, and a job too large is refused.
 
-    With `passes`, blocks are kept from one pass to the next. Without, nothing is read until it is needed,
-    and `map` is lazy for lazy data.
+    With `passes`, blocks are kept from one pass to the next. `output_bytes` is what `Rows.map` makes for each row.
     """
     row_bytes = data.n_features * data.dtype.itemsize + 8 * (weights is not None) + 8 * (labels is not None)
-    job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes + 8 * transform.directions, output_bytes)
-    nbytes = job.n_rows * (row_bytes + output_bytes)
-    scheduler = Scheduler() if data.lazy else None
-    client = scheduler.client if scheduler else None
-    if scheduler:
-        scheduler.workers()  # An unfit one is named before any work.
-    tiny = nbytes < _TINY_BYTES and memory_limit == "auto" and job.worthwhile_tasks == 1
-    machine = plan.Machine(1 << 30, 1) if tiny else plan.survey(memory_limit, client)
-    max_rows = plan.block_rows(job, machine, keep=passes, copied=not (data.lazy or data.views))
-    partition = data.partition(max_rows, weights=weights, labels=labels)
-    sizes = [region.size for region in partition.regions]
+    row_bytes += 8 * transform.directions
     views = data.views and not transform.directions  # Leaving out rows of zeros takes a copy.
-    threads = plan.threads_within_memory(sizes, job, machine)
-    shape = data.n_features, data.dtype.itemsize, transform
+    kept_bytes = (0 if views else row_bytes) if passes else None
+    job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes, output_bytes, views, kept_bytes)
+    nbytes = job.n_rows * (row_bytes + output_bytes)
 
-    def allot(machine: plan.Machine) -> list[float]:
-        return plan.allowances(sizes, job, machine, views=views) if passes else []
+    get = _current_scheduler() if data.lazy else dask.threaded.get
+    scheduler = _cluster_of(get)
+    workers = scheduler.workers() if scheduler else {}
+    tiny = nbytes + job.center_bytes < _TINY_BYTES and memory_limit == "auto"
+    machine = Machine(1 << 30, local_threads()) if tiny else survey(memory_limit, workers)
+    if get is dask.local.get_sync:
+        machine = replace(machine, threads=1)
 
-    reads: list[Any] = partition.tasks
-    if scheduler or partition.graph:
-        scheduler = scheduler or Scheduler()
-        scheduler.limit_threads(threads)
-        if nbytes > _INLINE_BYTES or len(allot(machine)) < len(sizes):
-            return GraphRows(partition, *shape, scheduler, lambda: allot(plan.survey(memory_limit, client)))
-        blocks = despite_deaths(functools.partial(scheduler.run, partition.tasks, partition.graph))
-        reads = [functools.partial(blocks.__getitem__, number) for number in range(len(blocks))]
-        threads = min(plan.local_threads(), job.worthwhile_tasks)
-    slots = itertools.starmap(Slot, itertools.zip_longest(partition.regions, reads, allot(machine)))
-    return LocalRows(list(slots), *shape, threads)
+    max_rows = plan.block_rows(job, machine, copied=not (data.lazy or data.views))
+    partition = data.partition(max_rows, weights=weights, labels=labels)
+    blocks, sizes = (
+        Blocks(partition.regions, partition.tasks, partition.graph),
+        [each.size for each in partition.regions],
+    )
+    planned = plan.make_plan(sizes, job, machine)
+
+    backend: Backend
+    if not data.lazy:  # Its weights may be lazy all the same.
+        backend = LocalBackend(blocks, planned, (job, machine), _current_scheduler() if blocks.graph else None)
+    elif get in (dask.threaded.get, dask.local.get_sync):
+        threaded = functools.partial(get, num_workers=planned.threads) if get is dask.threaded.get else get
+        backend = LocalBackend(blocks, planned, (job, machine), threaded if blocks.graph else None, partition)
+    elif nbytes <= _INLINE_BYTES and planned.kept * machine.processes >= len(blocks):
+        here = plan.Plan(min(local_threads(), job.worthwhile_tasks), len(blocks), math.inf)
+        backend = LocalBackend(blocks, here, None, scheduler.run if scheduler else get, partition)
+    elif scheduler:
+        from dkmeans.engine.distributed import ClusterBackend
+
+        backend = ClusterBackend(partition, blocks, job, memory_limit, scheduler)
+    else:  # Some other scheduler, whose tasks may run in other processes: nothing can be kept.
+        backend = LocalBackend(
+            blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
+        )
+    return Rows(backend, transform, job.n_rows, data.n_features, data.dtype.itemsize, len(blocks))
+
+
+def _current_scheduler() -> Get:
+    return dask.base.get_scheduler() or dask.threaded.get
+
+
+def _cluster_of(get: Get) -> "Scheduler | None":
+    """The cluster behind a scheduler. `distributed` is slow to import, and without it there is none."""
+    client = getattr(get, "__self__", None)
+    if "distributed" not in sys.modules or not isinstance(client, sys.modules["distributed"].Client):
+        return None
+    from dkmeans.engine.scheduler import Scheduler
+
+    return Scheduler(client)

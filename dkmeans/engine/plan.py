@@ -1,23 +1,28 @@
-"""How large a block is, and which blocks stay in memory."""
+"""The memory plan: how large a block is, how many are worked on at once, and how many are kept.
+
+A process spends its limit on blocks. Beside that it holds a few copies of the centers: the old and the new ones,
+their totals, a screen, and the accumulators of two threads. Further accumulators count against the limit.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import dask
-import dask.system
-import psutil
-from dask.utils import parse_bytes
-from distributed import Client
-from distributed.system import MEMORY_LIMIT
+from dask.utils import format_bytes
 
-from dkmeans.kernels.dense.assignment import assignment_bytes
+from dkmeans.engine.machine import Machine
+from dkmeans.kernels.protocol import ASSIGNMENT_BYTES_A_ROW
 
-# Of a process's memory, what "auto" spends. A worker starts to spill at 0.6, its imports included.
-_AUTO_SHARE = 0.35
-# Large blocks make for few tasks. Streamed ones are smaller, so that the allocator reuses their memory.
+# Float64 copies of the centers beside the limit: in the calling process, and on a worker.
+CENTER_COPIES, _WORKER_COPIES = 6, 5
+_FREE_ACCUMULATORS = 2
+# Python and the imports of a worker.
+_IMPORT_BYTES = 220 << 20
+# Of a worker's memory, what a job may fill. Dask begins to spill at the first, and pauses the worker at the second.
+_SPILL_SHARE, _PAUSE_SHARE = 0.7, 0.8
+# Large blocks make for few reads. Streamed ones are smaller, so that the allocator reuses their memory.
 _KEPT_BLOCK, _STREAMED_BLOCK, _SMALLEST_BLOCK = 192 << 20, 32 << 20, 4 << 20
-# So is that of a step's arrays of one number a row, up to this length.
+# It also reuses a step's arrays of one number a row, up to this length.
 _MOST_BLOCK_ROWS = 1 << 21
 # Rows that are copied from the caller's memory for one use are still in the cache then.
 _COPIED_BLOCK = 8 << 20
@@ -27,49 +32,16 @@ _SCRATCH_A_ROW = 32
 _COPIES_IN_FLIGHT = 2.5
 # The allocator holds on to some of what blocks in flight have freed.
 _USABLE_SHARE = 0.85
-# A limit below this keeps nothing in memory, but is not worth leaving threads idle for.
+# Beside few centers, a limit below this keeps nothing in memory, but is not worth leaving threads idle for.
 _LEAST_IN_FLIGHT = 128 << 20
 # Below this many CPU cycles a block is not worth handing to another thread.
 _CYCLES_A_TASK = 1.5e6
-
-
-@dataclass(frozen=True)
-class Machine:
-    """The processes that will hold blocks."""
-
-    memory: int  # bytes that each may spend
-    threads: int  # in each
-    workers: tuple[str, ...] = ()  # their addresses; none for this process
-
-    @property
-    def processes(self) -> int:
-        return len(self.workers) or 1
-
-
-def survey(memory_limit: int | str, client: Client | None) -> Machine:
-    workers = client.scheduler_info(n_workers=-1)["workers"] if client else {}
-    if workers:
-        memory = min(worker["memory_limit"] or MEMORY_LIMIT / len(workers) for worker in workers.values())
-        threads = max(worker["nthreads"] for worker in workers.values())
-    else:
-        memory, threads = MEMORY_LIMIT, local_threads()
-    if memory_limit != "auto":
-        return Machine(parse_limit(memory_limit), threads, tuple(workers))
-    spare = math.inf if workers else psutil.virtual_memory().available / 2
-    return Machine(int(min(memory * _AUTO_SHARE, spare)), threads, tuple(workers))
-
-
-def parse_limit(memory_limit: int | str) -> int:
-    try:
-        if (limit := parse_bytes(memory_limit)) >= 0:
-            return limit
-    except (ValueError, AttributeError, OverflowError):
-        pass
-    raise ValueError(f"memory_limit must be 'auto', a number of bytes or a size like '2GB'; got {memory_limit!r}.")
-
-
-def local_threads() -> int:
-    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+# Streamed shards: enough a thread to even out slow workers, and short enough that a retry loses little.
+_SHARDS_A_THREAD, _BLOCKS_A_SHARD = 4, 8
+# Records that wait to be added may take this share of the limit, or these bytes if that is more.
+_RECORD_SHARE, _RECORD_BYTES = 0.1, 16 << 20
+# Records that one task adds: more mean fewer tasks.
+_MAX_FAN_IN = 16
 
 
 @dataclass(frozen=True)
@@ -79,46 +51,96 @@ class Job:
     n_rows: int
     n_features: int
     k: int  # centers over all the runs
-    row_bytes: int  # held for each row of a block
+    row_bytes: float  # of each row of a block
     output_bytes: int = 0  # made for each row of a block
+    views: bool = False  # whether blocks lie in the caller's memory, and so cost none
+    kept_bytes: float | None = None  # of each row that is kept between passes; None to keep nothing
+    read_bytes: int = 0  # that reading a block holds beside it
+
+    @property
+    def center_bytes(self) -> int:
+        return 8 * self.k * (self.n_features + 4)
 
     @property
     def worthwhile_tasks(self) -> int:
         """How many tasks a pass can fill, given that each also handles k x d sums."""
         cycles_a_row = 10 + self.n_features * (1 + self.k / 32) + self.output_bytes
-        return max(1, min(int(self.n_rows * cycles_a_row / _CYCLES_A_TASK), self.n_rows // (4 * self.k)))
+        rows_a_task = min(4 * self.k, 1024)
+        return max(1, min(int(self.n_rows * cycles_a_row / _CYCLES_A_TASK), self.n_rows // rows_a_task))
+
+    def in_flight(self, rows: int) -> float:
+        """The bytes that working on a block of so many rows takes."""
+        reading = 0 if self.views else rows * self.row_bytes * _COPIES_IN_FLIGHT + self.read_bytes
+        return reading + rows * (self.output_bytes + _SCRATCH_A_ROW)
 
 
-def block_rows(job: Job, machine: Machine, *, keep: bool, copied: bool) -> int:
+@dataclass(frozen=True)
+class Plan:
+    """What each process does."""
+
+    threads: int  # that work at once
+    kept: int  # blocks that stay in memory
+    max_runs: float  # whose labels a kept block remembers
+    records: int = 1  # that each thread may have waiting to be added
+    fan_in: int = _MAX_FAN_IN
+
+    def streamed_shards(self, n_blocks: int, processes: int) -> int:
+        threads = self.threads * processes
+        return min(max(threads * _SHARDS_A_THREAD, math.ceil(n_blocks / _BLOCKS_A_SHARD)), threads * self.records)
+
+
+def spendable(job: Job, machine: Machine) -> float:
+    """The limit, lowered to what a worker can hold without spilling."""
+    if not machine.workers:
+        return machine.limit
+    room = machine.memory * _SPILL_SHARE - _IMPORT_BYTES - _WORKER_COPIES * job.center_bytes
+    return max(0, min(machine.limit, room, machine.memory / 2))
+
+
+def block_rows(job: Job, machine: Machine, *, copied: bool) -> int:
     """Rows a block: as many as memory allows, in a number of blocks that keeps every thread busy."""
-    fits = keep and job.n_rows * (job.row_bytes + 8) < machine.memory * machine.processes / 2
-    share = machine.memory / (3 * _COPIES_IN_FLIGHT * machine.threads)
+    limit, keep = spendable(job, machine), job.kept_bytes is not None
+    fits = keep and job.n_rows * (job.row_bytes + ASSIGNMENT_BYTES_A_ROW) < limit * machine.processes / 2
     usual = _KEPT_BLOCK if fits else _COPIED_BLOCK if copied and not keep else _STREAMED_BLOCK
-    target = max(min(usual, share), _SMALLEST_BLOCK)
+    target = max(min(usual, limit / (3 * _COPIES_IN_FLIGHT * machine.threads)), _SMALLEST_BLOCK)
     needed = math.ceil(job.n_rows * (job.row_bytes + job.output_bytes + _SCRATCH_A_ROW) / target)
     needed = max(needed, math.ceil(job.n_rows / _MOST_BLOCK_ROWS))
     slots = min(machine.threads * machine.processes, job.worthwhile_tasks)
     return math.ceil(job.n_rows / (math.ceil(needed / slots) * slots))
 
 
-def threads_within_memory(sizes: Sequence[int], job: Job, machine: Machine) -> int:
-    memory = max(machine.memory, _LEAST_IN_FLIGHT)
-    return max(1, min(machine.threads, len(sizes), int(memory / _in_flight(sizes, job))))
-
-
-def allowances(sizes: Sequence[int], job: Job, machine: Machine, *, views: bool) -> list[float]:
-    """For each of the leading blocks that stay in memory, the bytes it may spend on assignments.
+def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:
+    """The plan for blocks of these numbers of rows, or an error if even one block at a time is too much.
 
     Every pass visits every block, so no eviction policy beats keeping the same ones throughout.
     """
-    in_flight = _in_flight(sizes, job) / (_COPIES_IN_FLIGHT if views else 1)
-    room = machine.memory * _USABLE_SHARE - in_flight * min(machine.threads, len(sizes))
-    row_bytes = 0 if views else job.row_bytes
-    each = max(sizes) * row_bytes + assignment_bytes(max(sizes), job.k, job.n_features)
-    kept = min(len(sizes), max(0, int(room // each)) * machine.processes)
-    return [room / math.ceil(kept / machine.processes) - size * row_bytes for size in sizes[:kept]]
+    limit, rows, record = spendable(job, machine), max(sizes), job.center_bytes
+    _check_fits(job, rows, machine)
+    free = _FREE_ACCUMULATORS * record
+    affordable = max(limit + free, _LEAST_IN_FLIGHT) / (job.in_flight(rows) + record)
+    threads = max(1, min(machine.threads, len(sizes), int(affordable)))
+    waiting = max(limit * _RECORD_SHARE, _RECORD_BYTES) / record
+    records, fan_in = max(1, int(waiting / threads)), max(2, min(int(waiting), _MAX_FAN_IN))
+    plan = Plan(threads, 0, 0, records, fan_in)
+    if job.kept_bytes is None:
+        return plan
+    room = limit * _USABLE_SHARE - threads * job.in_flight(rows) - max(threads * record - free, 0)
+    share = math.ceil(len(sizes) / machine.processes)
+    kept = min(share, max(0, int(room / (rows * (job.kept_bytes + ASSIGNMENT_BYTES_A_ROW)))))
+    max_runs = kept and (room / (kept * rows) - job.kept_bytes) // ASSIGNMENT_BYTES_A_ROW
+    return replace(plan, kept=kept, max_runs=max_runs)
 
 
-def _in_flight(sizes: Sequence[int], job: Job) -> float:
-    sums = 16 * job.k * job.n_features
-    return max(sizes) * (job.row_bytes * _COPIES_IN_FLIGHT + job.output_bytes + _SCRATCH_A_ROW) + sums
+def _check_fits(job: Job, rows: int, machine: Machine) -> None:
+    centers, block = job.center_bytes, job.in_flight(rows)
+    needs = [("this process", CENTER_COPIES * centers, 0 if machine.workers else block, machine.own_memory, 1.0)]
+    if machine.workers:
+        needs.append(("each worker", _WORKER_COPIES * centers, block, machine.memory, _PAUSE_SHARE))
+    for who, for_centers, for_block, has, share in needs:
+        if (needed := (_IMPORT_BYTES + for_centers + for_block) / share) > has:
+            raise ValueError(
+                f"This job needs {format_bytes(int(needed))} of memory in {who}, which has {format_bytes(int(has))}: "
+                f"{format_bytes(int(for_centers))} go to {job.k:,} centers of {job.n_features:,} features, and "
+                f"{format_bytes(int(for_block))} to one block of the input. Give it more memory, ask for fewer "
+                "clusters, or store the data in smaller chunks."
+            )

@@ -1,118 +1,162 @@
-"""The one primitive: map a step over the blocks, and add up its records or lay out its results."""
+"""`Rows`: all that an algorithm sees of an input. A pass maps a step over the blocks and adds up its records."""
 
-import abc
-import dataclasses
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Protocol, Self
 
 import numpy as np
 
-from dkmeans.engine.state import BlockState, Transform
-from dkmeans.kernels.dense.exact import NotFiniteError
-
-# A module-level function of a block and the value that all blocks share.
-Step = Callable[[BlockState, Any], Any]
+from dkmeans.engine.shard import Output, R, S, ShardStep, Step, T, Work, add_up
+from dkmeans.engine.state import BlockState
+from dkmeans.engine.transform import Transform
 
 
-class Additive:
-    """Base of the records that add up field by field."""
+class Backend(Protocol):
+    """Where the blocks are held and the steps run: this process, or a cluster."""
 
-    def __add__(self, other: Self) -> Self:
-        names = (field.name for field in dataclasses.fields(self))  # type: ignore[arg-type]
-        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+    @property
+    def keeps_all(self) -> bool:
+        """Whether no block is read twice."""
+
+    def reduce(self, work: Work[R]) -> R: ...
+
+    def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]: ...
+
+    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]: ...
+
+    def derive(self, work: Work[object], row_bytes: float) -> "Backend": ...
+
+    def close(self) -> None: ...
 
 
-@dataclasses.dataclass(frozen=True)
-class Output:
-    """What a mapped step gives for each row, and what stands in for a missing row."""
+@dataclass
+class Progress:
+    """What a job has done so far. `tick` is called after each pass, over a derived sample too."""
 
-    dtype: Any
-    fill: float
-    trailing: tuple[int, ...] = ()
+    passes: int = 0
+    tick: Callable[[], object] = lambda: None
+
+    def count(self, passes: int) -> None:
+        self.passes += passes
+        self.tick()
 
 
-class Rows(abc.ABC):
+@dataclass(frozen=True)
+class Rows:
     """All the rows of an input, wherever they are. Use it in a `with`: it holds blocks until that ends."""
 
-    def __init__(self, size: int, n_blocks: int, n_features: int, itemsize: int, transform: Transform) -> None:
-        self.size, self.n_features, self.itemsize = size, n_features, itemsize  # `size` counts missing rows too
-        self.n_blocks, self.transform = n_blocks, transform
-        self.passes = 0
-        self.on_pass: Callable[[], Any] = lambda: None
-        # A step that the next pass also takes, to save it a read of its own, and who gets its sum.
-        self.rider: tuple[Step, Callable[[Any], None]] | None = None
+    backend: Backend
+    transform: Transform
+    size: int  # missing rows too
+    n_features: int
+    itemsize: int
+    n_blocks: int
+    progress: Progress = field(default_factory=Progress)
 
     def __enter__(self) -> Self:
         return self
 
-    @abc.abstractmethod
-    def __exit__(self, *_error: object) -> None: ...
+    def __exit__(self, *_error: object) -> None:
+        self.backend.close()
 
-    def map_reduce(self, step: Step, shared: Any = None) -> Any:
+    @property
+    def passes(self) -> int:
+        return self.progress.passes
+
+    def through(self, transform: Transform) -> Self:
+        """The same blocks under another transform."""
+        return replace(self, transform=transform)
+
+    def map_reduce(self, step: Step[S, R], shared: S) -> R:
         """One pass: the sum of `step(block, shared)` over the blocks. Dicts of records add up by key."""
-        if self.rider:
-            (rider, receive), self.rider = self.rider, None
-            steps = {"own": (step, shared), "rider": (rider, None)}
-            both = self._map_reduce(Work(_several, steps, self.transform))
-            total = both["own"]
-            receive(both["rider"])
-        else:
-            total = self._map_reduce(Work(step, shared, self.transform))
-        self.passes += 1
-        self.on_pass()
+        return self._pass(Work.of_blocks(step, shared, self.transform), 1)
+
+    def reduce_shards(self, step: ShardStep[S, R], shared: S, *, counted: bool = True) -> R:
+        """One pass whose step takes all of a task's blocks, and so can add them into one accumulator."""
+        return self._pass(Work(step.__name__, step, shared, self.transform), int(counted))
+
+    def _pass(self, work: Work[R], count: int) -> R:
+        total = self.backend.reduce(work)
+        self.progress.count(count)
         return total
 
-    @abc.abstractmethod
-    def _map_reduce(self, work: "Work") -> Any: ...
+    def also_summing(self, step: Step[None, R], receive: Callable[[R], None]) -> Self:
+        """These rows, whose first pass also sums `step` for `receive`, and so saves it a read of its own."""
+        return replace(self, backend=_AlsoSumming(self.backend, step, receive))
 
-    @abc.abstractmethod
-    def map(self, step: Step, shared: Any, output: Output) -> Any:
-        """`step`'s result for each row, in the input's shape; lazy if the input is."""
+    def map(self, step: Step[S, np.ndarray], shared: S, output: Output) -> Any:
+        """The result of `step` for each row, in the input's shape; a Dask array if the input is lazy."""
+        named = functools.update_wrapper(functools.partial(_named, step), step)
+        return self.map_outputs(named, shared, {"result": output})["result"]
 
-    @abc.abstractmethod
-    def parallel(self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> list[Any]:
+    def map_outputs(
+        self, step: Step[S, Mapping[str, np.ndarray]], shared: S, outputs: Mapping[str, Output]
+    ) -> dict[str, Any]:
+        """The same for a step that gives several results by name. Lazy ones share one task a block."""
+        return self.backend.map(Work.of_blocks(step, shared, self.transform), outputs)
+
+    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         """`function(shared, item)` for each item, as independent tasks where the rows are."""
+        return [function(shared, items[0])] if len(items) == 1 else self.backend.parallel(function, shared, items)
+
+    @contextlib.contextmanager
+    def derive(self, step: Step[S, T], shared: S, row_bytes: float) -> "Iterator[Derived[T]]":
+        """Hold `step(block, shared)` in the place of each block, such as its part of a large sample.
+
+        It takes `row_bytes` for each row of the input, and has the first claim on the memory limit. What does
+        not fit, or is lost, is made again from the input.
+        """
+        with contextlib.closing(
+            self.backend.derive(Work.of_blocks(step, shared, self.transform), row_bytes)
+        ) as backend:
+            yield Derived(backend, self.progress)
 
 
-@dataclasses.dataclass(frozen=True)
-class Work:
-    """All that travels to a block in one pass."""
+@dataclass
+class Derived(Generic[T]):
+    """What `Rows.derive` holds. A pass over it counts as one over the rows only if it reads them."""
 
-    step: Step
-    shared: Any
-    transform: Transform
+    backend: Backend
+    progress: Progress
+    is_made: bool = False
 
-
-def apply(work: Work, loaded: BlockState) -> Any:
-    try:
-        return work.step(loaded.through(work.transform), work.shared)
-    except NotFiniteError as error:
-        raise ValueError(_describe(loaded, error.row)) from None
-
-
-def lay_out(work: Work, loaded: BlockState, output: Output) -> np.ndarray:
-    results = apply(work, loaded).astype(output.dtype, copy=False)
-    return loaded.block.scatter(results, output.fill)
+    def reduce_shards(self, step: Callable[[Iterable[T], S], R], shared: S) -> R:
+        total = self.backend.reduce(Work(step.__name__, step, shared, None))
+        self.progress.count(0 if self.is_made and self.backend.keeps_all else 1)
+        self.is_made = True
+        return total
 
 
-def add_up(*records: Any) -> Any:
-    if isinstance(records[0], dict):
-        return {key: add_up(*(record[key] for record in records)) for key in records[0]}
-    return functools.reduce(lambda a, b: a + b, records)
+def _named(step: Step[S, np.ndarray], block: BlockState, shared: S) -> dict[str, np.ndarray]:
+    return {"result": step(block, shared)}
 
 
-def _several(block: BlockState, steps: dict[str, tuple[Step, Any]]) -> dict[str, Any]:
-    return {name: step(block, shared) for name, (step, shared) in steps.items()}
+class _AlsoSumming(Generic[T]):
+    """A backend that takes one more step in its first pass."""
+
+    def __init__(self, backend: Backend, step: Step[None, T], receive: Callable[[T], None]) -> None:
+        self._backend, self._step, self._receive, self._is_done = backend, step, receive, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def reduce(self, work: Work[R]) -> R:
+        if self._is_done:
+            return self._backend.reduce(work)
+        step = functools.partial(_take_both, work.step, self._step)
+        both = self._backend.reduce(Work(work.name, step, work.shared, work.transform))
+        self._receive(both["extra"])
+        self._is_done = True
+        return both["own"]
 
 
-def _describe(loaded: BlockState, row: int) -> str:
-    values, place = loaded.block.values[row], loaded.block.locate(row)
-    if np.isnan(values).any():
-        return f"Input contains NaN at {place}. To leave such rows out, pass open_data(..., nodata=np.nan)."
-    if np.isinf(values).any():
-        return f"Input contains infinity at {place}. If it marks missing rows, pass it to open_data as nodata=."
-    return (
-        f"Input contains a value too large to square at {place}: {np.abs(values).max():g}. "
-        "If it marks missing rows, pass it to open_data as nodata=."
-    )
+def _take_both(step: ShardStep[S, R], extra: Step[None, T], blocks: Iterable[BlockState], shared: S) -> dict[str, Any]:
+    records = []
+
+    def with_extra(block: BlockState) -> BlockState:
+        records.append(extra(block, None))
+        return block
+
+    return {"own": step(map(with_extra, blocks), shared), "extra": add_up(records)}

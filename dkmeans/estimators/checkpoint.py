@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.data import Data
 from dkmeans.engine import BlockState, Rows, Transform
-from dkmeans.kernels.dense.totals import Totals
 from dkmeans.kernels.hashes import hash_rows
+from dkmeans.kernels.totals import Totals
 from dkmeans.storage import Record, Target, read_record, strict_json, write_record
 
 # The share of a fit's time that goes to writing: with more, a kill loses less work.
@@ -42,20 +43,20 @@ class Checkpoint:
         self._stored = self._read()
         self._target.check()
 
-    def resume(self, rows: Rows) -> list[Run] | None:
-        """The stored runs, once a pass has shown that `rows` are theirs. None if there are none yet."""
+    def resume(self, rows: Rows) -> tuple[Rows, list[Run] | None]:
+        """The rows to go on with, and the stored runs once a pass has shown that the rows are theirs."""
         if self._stored is None:
-            rows.rider = _fingerprint, self._note
-            return None
+            return rows.also_summing(_fingerprint, self._note), None
         arrays = self._stored.arrays
-        rows.transform = Transform(arrays.get("mean"), arrays.get("scale"), rows.transform.directions)
-        self._note(rows.map_reduce(_fingerprint))
+        rows = rows.through(replace(rows.transform, mean=arrays.get("mean"), deviation=arrays.get("scale")))
+        self._note(rows.map_reduce(_fingerprint, None))
         if self._fingerprint != self._stored.attributes["fingerprint"]:
             raise self._refusal("was made from other data: values, weights or missing rows differ")
-        return _unpack(self._stored)
+        return rows, _unpack(self._stored)
 
-    def follow(self, rows: Rows, runs: list[Run], states: Iterator[list[Run]]) -> list[Run]:
-        """The last of the `states` that follow `runs`. The newest is stored now and then, and at any end."""
+    def follow(self, rows: Rows, states: Iterator[list[Run]]) -> list[Run]:
+        """The last of the `states`. The newest is stored now and then, and at any end."""
+        runs = next(states)
         stored, due = runs if self._stored else None, -math.inf
         try:
             while True:

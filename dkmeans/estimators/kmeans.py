@@ -3,7 +3,7 @@
 import functools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,10 +136,9 @@ class KMeans(CenterModel):
         return functools.partial(self._cluster, data, given, checkpoint)
 
     def _cluster(self, data: Data, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Fit:
-        stored = checkpoint.resume(rows) if checkpoint else None
-        runs = stored or [Run(centers) for centers in self._starts(rows, given)]
-        states = self._iterate(rows, runs)
-        run = best_of(checkpoint.follow(rows, runs, states) if checkpoint else last(states))
+        rows, stored = checkpoint.resume(rows) if checkpoint else (rows, None)
+        states = self._iterate(rows, stored or [Run(centers) for centers in self._starts(rows, given)])
+        run = best_of(checkpoint.follow(rows, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return fitting.summarize(data, rows, run, self.settings().metric)
 
@@ -154,11 +153,14 @@ class KMeans(CenterModel):
         ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
         return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
 
-    def _iterate(self, rows: Rows, runs: Sequence[Run]) -> Iterator[list[Run]]:
-        """Lloyd's loop under this model's parameters, reporting to its callback."""
+    def _iterate(self, rows: Rows, runs: list[Run]) -> Iterator[list[Run]]:
+        """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
         rules = Rules(self.settings().metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
         reported = max(len(run.history) for run in runs)
-        for state in lloyd(rows, runs, rules):
+        yield runs
+        states = lloyd(rows, runs, rules)
+        del runs  # Or the starting centers would be held to the end.
+        for state in states:
             yield state
             while self.callback and reported < max(len(run.history) for run in state):
                 reported += 1

@@ -95,7 +95,7 @@ def _pairs_within(sizes: np.ndarray) -> int:
 def _contingency(labels_true: object, labels_pred: object) -> Contingency:
     blank, labels = open_pair(labels_true, labels_pred)
     with open_rows(blank, 1, transform=Transform(), labels=labels, passes=False) as rows:
-        return rows.map_reduce(_count)
+        return rows.map_reduce(_count, None)
 
 
 def _count(block: BlockState, _shared: None) -> Contingency:

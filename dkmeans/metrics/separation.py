@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dkmeans.algorithms.assigning import block_totals
 from dkmeans.algorithms.choosing import dispersion
 from dkmeans.algorithms.choosing.dispersion import Spreads
 from dkmeans.algorithms.choosing.silhouette import silhouettes
@@ -17,7 +18,6 @@ from dkmeans.data import open_data
 from dkmeans.engine import BlockState, Rows, Transform, open_rows
 from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.totals import new_running_totals, recount
 from dkmeans.kernels.norms import L2
 from dkmeans.metrics.labels import encode, is_kept
 from dkmeans.model.parameters import RandomState, generator
@@ -129,7 +129,7 @@ def _check_counts(n_labels: int, n_rows: int, rows: str) -> None:
 
 
 def _clusters(rows: Rows) -> _Clusters:
-    clusters = rows.map_reduce(_total)
+    clusters = rows.map_reduce(_total, None)
     _check_counts(len(clusters.names), int(clusters.spreads.weights.sum()), "rows")
     return clusters
 
@@ -145,7 +145,7 @@ def _total(block: BlockState, _shared: None) -> _Clusters:
     members = np.empty(len(names), np.int64)
     members[codes] = np.arange(len(codes))
     anchors, kept = exact.take(points, members), is_kept(names)
-    totals = recount(points, Centers(anchors, L2()), codes.astype(np.int32), new_running_totals(*anchors.shape))
+    totals = block_totals(block, Centers(anchors, L2()), codes.astype(np.int32))
     with np.errstate(invalid="ignore", over="ignore"):
         spreads = Spreads.of(Clustering(anchors, totals, math.nan))[kept]
     if not np.isfinite(spreads.squares).all():

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms import measures, seeding
+from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Run
+from dkmeans.algorithms.standardizing import standardized
 from dkmeans.data import Data, FeatureSchema
 from dkmeans.engine import Rows, Transform, open_rows
 from dkmeans.model.parameters import check_size
@@ -43,9 +44,7 @@ def training_rows(data: Data, settings: Settings, *, k: int, n_centers: int, wei
     transform = Transform(directions=settings.metric.directions)
     rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
     with rows, progress(rows, settings.verbose):
-        if settings.standardize:
-            rows.transform = measures.standardized(rows, settings.metric)
-        yield rows
+        yield rows.through(standardized(rows, transform.directions)) if settings.standardize else rows
 
 
 def count_runs(init: object, n_init: int | str) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dkmeans.algorithms import measures, spectral
+from dkmeans.algorithms import geometry, spectral
 from dkmeans.algorithms.clustering import LABELS, label
 from dkmeans.data import Data, reopen
 from dkmeans.engine import Output, Rows, open_rows
@@ -55,7 +55,7 @@ def all_distances(model: Model, data: Data, memory_limit: int | str) -> PerRow:
     k, dtype = len(model.centers), distance_dtype(data)
     with rows_once(model, data, memory_limit, output_bytes=k * dtype.itemsize) as rows:
         shared = model.metric, model.metric.prepare(model.points)
-        return data.wrap(rows.map(measures.distances, shared, Output(dtype, np.nan, (k,))))
+        return data.wrap(rows.map(geometry.distances, shared, Output(dtype, np.nan, (k,))))
 
 
 def inertia(model: Model, data: Data, memory_limit: int | str, weights: object = None) -> float:

@@ -21,5 +21,5 @@ def progress(rows: Rows, verbose: bool | str) -> Iterator[None]:
         return
     delay = _DELAY_SECONDS if verbose == "auto" else 0
     with tqdm(desc="dkmeans", unit=" passes", delay=delay, leave=verbose != "auto") as bar:
-        rows.on_pass = bar.update
+        rows.progress.tick = bar.update
         yield

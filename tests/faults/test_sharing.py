@@ -10,7 +10,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from dkmeans import KMeans
-from dkmeans.engine import graphs
+from dkmeans.engine.scheduler import Scheduler
 from tests.faults.cluster import FIT, assert_same_fit, held_bytes, noise, task_count, wait_until
 
 SHORT = FIT | {"init": "random", "n_init": 1, "max_iter": 3}
@@ -65,7 +65,7 @@ def test_a_store_rewritten_between_two_fits_gives_the_new_answer(client, store):
 @pytest.mark.parametrize("submission", [2, 5], ids=["loading", "iterating"])
 def test_an_interrupt_leaves_nothing_on_the_cluster(client, store, monkeypatch, submission):
     noise(store)
-    submit, count = graphs.Scheduler.submit, itertools.count(1)
+    submit, count = Scheduler.submit, itertools.count(1)
 
     def submit_until_interrupted(*arguments, **options):
         if next(count) == submission:
@@ -73,7 +73,7 @@ def test_an_interrupt_leaves_nothing_on_the_cluster(client, store, monkeypatch, 
             raise KeyboardInterrupt
         return submit(*arguments, **options)
 
-    monkeypatch.setattr(graphs.Scheduler, "submit", submit_until_interrupted)
+    monkeypatch.setattr(Scheduler, "submit", submit_until_interrupted)
     with pytest.raises(KeyboardInterrupt) as _traceback_as_a_notebook_keeps_it:
         KMeans(**SHORT).fit(store)
     assert_emptied(client)

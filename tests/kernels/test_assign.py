@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dkmeans.algorithms.assigning import total_clusters
+from dkmeans.algorithms.clustering import LABELS, label
+from dkmeans.engine import Transform, rows_of_sample
 from dkmeans.kernels import cpu
 from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.assign import nearest
-from dkmeans.kernels.dense.assignment import Assignment, totals_once
+from dkmeans.kernels.dense.assignment import DenseAssignment
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.pairwise import distances
 from dkmeans.kernels.dense.points import as_points
@@ -50,11 +53,12 @@ def test_labels_and_totals_stay_exact_as_centers_move(hazard, kind, n, d, k, see
     (metric, dtype), rng = kind, np.random.default_rng(seed)
     X = HAZARDS[hazard](blobs(n, d, k, spread=3, seed=seed), rng).astype(dtype)
     weights = rng.integers(4, size=n) * rng.random(n)
-    points, assignment = as_points(X, weights), Assignment(n, k, d)
-    centers = X[rng.integers(n, size=k)].astype(np.float64)
+    points, rows = as_points(X, weights), rows_of_sample(X, weights, Transform(), k, threaded=False)
+    centers, last = X[rng.integers(n, size=k)].astype(np.float64), None
     for _ in range(6):
-        totals = assignment.advance(points, Centers(centers, NORMS[metric]))
-        labels = assignment.labels
+        prepared = Centers(centers, NORMS[metric])
+        totals, last = total_clusters(rows, {0: prepared}, {0: last})[0]
+        labels = rows.map(label, prepared, LABELS)
         assert_nearest(labels, X, centers, metric)
         np.testing.assert_array_equal(labels, exact.nearest(points, NORMS[metric], centers))
         own = costs(X, centers, metric)[np.arange(n), labels]
@@ -77,10 +81,10 @@ def test_directions_are_exact_for_any_length_and_however_close(d, spread):
     X = (directions / abs(directions).max() * 10.0 ** rng.uniform(-42, 38.5, (3000, 1))).astype("f4")
     points = as_points(X[X.any(axis=1)])
     points = points._replace(factors=exact.inverse_lengths(points))
-    assignment = Assignment(points.size, 70, d)
+    assignment = DenseAssignment(points)
     for nudge in 0, spread / 100:
         centers = exact.take(points, slice(70)) + nudge * rng.normal(size=(70, d))
-        assignment.advance(points, Centers(centers, L2()))
+        assignment.advance(Centers(centers, L2()))
         np.testing.assert_array_equal(assignment.labels, exact.nearest(points, L2(), centers))
 
 
@@ -128,18 +132,18 @@ def test_the_runner_up_is_the_second_nearest():
 def test_the_byte_screen_is_dropped_when_it_proves_little(offset, stays_coarse):
     X = blobs(6000, 64, 100).astype("f4")
     X[::2] += offset
-    assignment = Assignment(6000, 100, 64)
-    assignment.advance(as_points(X), Centers(X[:100], L2()))
+    assignment = DenseAssignment(as_points(X))
+    assignment.advance(Centers(X[:100], L2()))
     assert assignment.coarse == stays_coarse
     assert_nearest(assignment.labels, X, X[:100])
 
 
 def test_bounds_spare_most_rows_once_centers_barely_move():
     X = blobs(5000, 3, 4).astype("f4")
-    assignment = Assignment(5000, 4, 3)
-    assignment.advance(as_points(X), Centers(X[:4], L2()))
+    assignment = DenseAssignment(as_points(X))
+    assignment.advance(Centers(X[:4], L2()))
     slack = assignment.bounds.slack.copy()
-    assignment.advance(as_points(X), Centers(X[:4] + 0.001, L2()))
+    assignment.advance(Centers(X[:4] + 0.001, L2()))
     assert (assignment.bounds.slack == slack).mean() > 0.95
 
 
@@ -150,7 +154,7 @@ def test_a_row_that_is_not_finite_is_named(metric, bad, d, k):
     X = blobs(200, d, 4).astype("f4")
     X[131, 0] = bad
     with pytest.raises(exact.NotFiniteError) as raised:
-        totals_once(as_points(X), Centers(X[:k], NORMS[metric]))
+        nearest(as_points(X), Centers(X[:k], NORMS[metric]))
     assert raised.value.row == 131
 
 

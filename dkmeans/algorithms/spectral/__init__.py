@@ -13,7 +13,8 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import seeding
-from dkmeans.algorithms.clustering import Clustering, nearest_reduced
+from dkmeans.algorithms.assigning import block_totals
+from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run, largest_first
@@ -21,11 +22,11 @@ from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.spectral import cuts
 from dkmeans.engine import Additive, BlockState, Rows
-from dkmeans.kernels.dense import exact, pairwise
+from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import as_points
-from dkmeans.kernels.dense.totals import Totals
+from dkmeans.kernels.totals import Totals
 
 # The graph is cut as a dense matrix, in time that grows with the cube of this.
 MAX_LANDMARKS = 2048
@@ -97,25 +98,24 @@ def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, Surve
     """Step: survey each set of landmarks, on one read of the block."""
     surveys = {}
     for n, landmarks in enumerate(candidates):
-        surveys[n] = Survey(block.assign(n, landmarks), csr_array(_borders(block, landmarks)))
-        block.keep_only(())
+        labels = block.kernel.nearest(landmarks)
+        surveys[n] = Survey(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks, labels)))
     return surveys
 
 
-def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
+def _borders(block: BlockState, landmarks: Centers, first: np.ndarray) -> np.ndarray:
     """A row counts for its two nearest landmarks: fully on their border, and not at all level with one."""
     m = len(landmarks)
     if m == 1:
         return np.zeros((1, 1))
-    first, closeness = nearest_reduced(block, landmarks)
-    second = nearest(block.points, landmarks, excluding=first)
+    closeness, second = block.kernel.reduced_distances(landmarks, first), block.kernel.runner_up(landmarks, first)
     pairs = first * m + second
     # 1 - (far - near) / apart, in place: a block's plan leaves room for few arrays of its length.
-    closeness -= exact.reduced_distances(block.points, landmarks.norm, landmarks.values, second)
+    closeness -= block.kernel.reduced_distances(landmarks, second)
     closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
     closeness += 1
     closeness.clip(0, 1, out=closeness)
-    return np.bincount(pairs, block.points.weighted(closeness), m * m).reshape(m, m)
+    return np.bincount(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
 
 
 def _distances(landmarks: Centers) -> np.ndarray:

@@ -12,9 +12,10 @@ from dkmeans.kernels.dense.bounds import Bounds, prune, renew
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.dense.screens import Bytes, Screen
-from dkmeans.kernels.dense.totals import RunningTotals, enter, new_running_totals
+from dkmeans.kernels.dense.totals import enter
 from dkmeans.kernels.jit import jit, jit_part
 from dkmeans.kernels.norms import Norm
+from dkmeans.kernels.totals import RunningTotals, new_running_totals
 
 # Rows pruned in one go: enough to fill tiles with survivors, few enough for their numbers to stay in L1.
 _SLAB = 4096

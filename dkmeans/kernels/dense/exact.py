@@ -24,14 +24,8 @@ class NotFiniteError(ValueError):
 
 
 def padded(n_features: int) -> int:
-    """The row length of an array that `copy_row` or `add_row` writes to."""
+    """The row length of an array that `copy_row` writes to."""
     return n_features + -n_features % STEP
-
-
-def aligned_zeros(size: int) -> np.ndarray:
-    """On cache lines, one row's update can be forwarded to the next one's load."""
-    memory = np.zeros(size + 7)
-    return memory[-memory.ctypes.data // 8 % 8 :][:size]
 
 
 @emitted(types.float64)
@@ -54,18 +48,6 @@ def copy_row(points: Points, row: Vec, out: Array) -> None:
     read = points.reader([row])
     for features in feature_runs(points.values.shape[1], STEP):
         out.store(features.start, read(features))
-
-
-def add_row(points: Points, row: Vec, weight: Vec, centers: Array, label: Vec, sums: Array) -> Vec:
-    """Emit the addition of a weighted row to its cluster's sum, and give its squared distance from the center."""
-    squares = Variable(full(STEP, 0, F64))
-    read = points.reader([row])
-    for features in feature_runs(centers.shape[1], STEP):
-        x = read(features)
-        sums[label].store(features.start, fma(x, weight, sums[label].load(features.start, STEP)))
-        difference = x - features.of(centers[label])
-        squares.value = fma(difference, difference, squares.value)
-    return squares.value.fold(Vec.__add__)
 
 
 def reduced_distances(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from dkmeans.kernels.dense.exact import STEP, aligned_zeros, copy_row, padded
+from dkmeans.kernels.dense.exact import STEP, copy_row, padded
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.jit import jit
+from dkmeans.kernels.totals import aligned_zeros
 from dkmeans.kernels.vector import F64, Array, Vec, emitted, full, maximum, minimum, where
 
 # Two halves whose weights agree this closely are equal, whatever order they were added in.

@@ -1,0 +1,145 @@
+"""The pass at the heart of every iteration: label the rows, and total the clusters.
+
+Each shard adds its blocks into one accumulator. Once all blocks remember their labels, they add only the rows
+that change cluster, and the caller brings the last pass's totals up to date.
+"""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from dkmeans.engine import BlockState, Rows
+from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.norms import L2
+from dkmeans.kernels.totals import RunningTotals, Totals, find_inexact, follow_centers, new_running_totals
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """A pass whose labels all the blocks still hold, so that the next can go on from it."""
+
+    stamp: bytes
+    centers: np.ndarray
+    totals: Totals
+    peaks: np.ndarray  # see `follow_centers`
+
+
+@dataclass(frozen=True)
+class Request:
+    centers: Centers
+    stamp: bytes  # of this pass
+    since: bytes | None = None  # asks for the changes since the pass of this stamp
+    wanted: np.ndarray | None = None  # or else for the totals of these clusters; None for all
+
+
+@dataclass
+class Answer:
+    totals: Totals
+    remembered: bool  # whether every block holds this pass's labels, and held those that changes were asked since
+
+    def __add__(self, other: "Answer") -> "Answer":
+        return Answer(self.totals + other.totals, self.remembered and other.remembered)
+
+    def __iadd__(self, other: "Answer") -> Self:
+        self.totals += other.totals
+        self.remembered &= other.remembered
+        return self
+
+
+def new_stamp() -> bytes:
+    return os.urandom(8)
+
+
+def total_clusters(
+    rows: Rows, centers: Mapping[Hashable, Centers], earlier: Mapping[Hashable, Remembered | None]
+) -> dict[Hashable, tuple[Totals, Remembered | None]]:
+    """The totals of each run's centers, from one read of the rows."""
+    requests = {}
+    for run, each in centers.items():
+        last = earlier.get(run)
+        requests[run] = Request(each, new_stamp(), last.stamp if last else None)
+    answers = rows.reduce_shards(assign, requests)
+    peaks, repairs = {}, {}
+    for run, answer in answers.items():
+        peaks[run] = np.zeros_like(answer.totals.tallies)
+        if last := earlier.get(run):
+            inexact = np.ones(len(last.centers), bool)  # If a block has lost its labels, the changes are no use.
+            if answer.remembered:
+                peaks[run] = _add_last_totals(answer.totals, last, centers[run])
+                find_inexact(answer.totals.tallies, peaks[run], inexact)
+            repairs[run] = inexact
+    if any(inexact.any() for inexact in repairs.values()):
+        none = {run: np.zeros(len(each), bool) for run, each in centers.items()}
+        again = {run: replace(each, since=None, wanted=repairs.get(run, none[run])) for run, each in requests.items()}
+        for run, answer in rows.reduce_shards(assign, again, counted=False).items():
+            wanted, totals = repairs.get(run, none[run])[:, None], answers[run].totals
+            np.copyto(totals.sums, answer.totals.sums, where=wanted)
+            np.copyto(totals.tallies, answer.totals.tallies, where=wanted)
+            np.copyto(peaks[run], 0, where=wanted)
+            answers[run].remembered = answer.remembered
+    return {
+        run: (
+            each.totals,
+            Remembered(requests[run].stamp, centers[run].values, each.totals, peaks[run]) if each.remembered else None,
+        )
+        for run, each in answers.items()
+    }
+
+
+def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.ndarray:
+    """Turn `changes` into totals, in place, and return their peaks."""
+    moved, peaks = Totals(last.totals.sums, last.totals.tallies.copy()), last.peaks.copy()
+    follow_centers(last.centers, centers.values, moved.sums, moved.tallies, peaks)
+    # Only squares can follow a moving center. Under other norms the blocks have summed the costs afresh.
+    moved.costs[:] = moved.squares if isinstance(centers.norm, L2) else 0
+    changes += moved
+    return peaks
+
+
+def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, Request]) -> dict[Hashable, Answer]:
+    """Shard step: answer the request of every run, on one read of each block."""
+    running = {run: new_running_totals(*request.centers.values.shape) for run, request in requests.items()}
+    remembered = dict.fromkeys(requests, True)
+    for block in blocks:
+        block.keep_only(requests)
+        for run, request in requests.items():
+            remembered[run] &= _add_block(block, run, request, running[run])
+        del block  # A streamed block is freed before the next is read.
+    return {run: Answer(_finish(running[run], each.centers), remembered[run]) for run, each in requests.items()}
+
+
+def block_totals(block: BlockState, centers: Centers, labels: np.ndarray) -> Totals:
+    """The totals of one block under any labels."""
+    running = new_running_totals(*centers.values.shape)
+    block.kernel.accumulate(centers, labels, np.ones(len(centers), bool), running)
+    _add_costs(block, centers, labels, running)
+    return _finish(running, centers)
+
+
+def _add_block(block: BlockState, run: Hashable, request: Request, running: RunningTotals) -> bool:
+    centers, stamp, wanted = request.centers, request.stamp, request.wanted
+    if request.since is not None:
+        if block.stamp(run) != request.since:
+            return False
+        _add_costs(block, centers, block.assign(run, centers, stamp, changes=running), running)
+    elif wanted is None or wanted.any():
+        labels = block.assign(run, centers, stamp)
+        block.kernel.accumulate(centers, labels, np.ones(len(centers), bool) if wanted is None else wanted, running)
+        _add_costs(block, centers, labels, running)
+    return block.stamp(run) == stamp
+
+
+def _add_costs(block: BlockState, centers: Centers, labels: np.ndarray, running: RunningTotals) -> None:
+    if not isinstance(centers.norm, L2):
+        costs = block.kernel.weighted(block.kernel.reduced_distances(centers, labels))
+        Totals(*running).costs[:] += np.bincount(labels, costs, len(centers))
+
+
+def _finish(running: RunningTotals, centers: Centers) -> Totals:
+    totals = running.totals(centers.values.shape[1])
+    if isinstance(centers.norm, L2):
+        totals.costs[:] = totals.squares
+    return totals

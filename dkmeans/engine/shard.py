@@ -1,0 +1,128 @@
+"""A shard is the blocks that one task walks through. This is what runs in that task."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from dkmeans.engine.state import BlockState
+from dkmeans.engine.transform import Transform
+from dkmeans.errors import Parameter, ParameterError
+from dkmeans.kernels.dense.exact import NotFiniteError
+
+S = TypeVar("S")  # the value that all blocks share in a pass
+R = TypeVar("R")  # what a step gives: a record that adds up with others, or a result for each row
+T = TypeVar("T")
+
+# Steps are module-level functions, so that they can be sent to workers.
+Step = Callable[[BlockState, S], R]
+ShardStep = Callable[[Iterable[BlockState], S], R]
+
+
+class Additive:
+    """Base of the records that add up field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        names = (field.name for field in dataclasses.fields(self))  # type: ignore[arg-type]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """What a mapped step gives for each row, and what stands in for a missing row."""
+
+    dtype: npt.DTypeLike
+    fill: float
+    trailing: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Work(Generic[R]):
+    """All that travels to a shard in one pass. Without a transform, the step gets the blocks as they are held."""
+
+    name: str
+    step: Callable[[Iterable[Any], Any], R]
+    shared: object
+    transform: Transform | None
+
+    @classmethod
+    def of_blocks(cls, step: Step[S, R], shared: S, transform: Transform) -> "Work[R]":
+        return cls(step.__name__, functools.partial(_sum_over_blocks, step), shared, transform)
+
+
+def run_shard(work: Work[R], blocks: Iterable[Any]) -> R:
+    if (transform := work.transform) is None:
+        return work.step(blocks, work.shared)
+    current: list[BlockState] = []
+
+    def transformed() -> Iterator[BlockState]:
+        for block in blocks:
+            current.append(block)
+            yield block.through(transform)
+            del block, current[0]  # A streamed block is freed before the next is read.
+
+    try:
+        return work.step(transformed(), work.shared)
+    except NotFiniteError as error:
+        raise _describe(current[0], error.row) from None
+
+
+def run_block(work: Work[R], block: BlockState) -> R:
+    return run_shard(work, [block])
+
+
+def lay_out(
+    work: Work[Mapping[str, np.ndarray]], block: BlockState, outputs: Mapping[str, Output]
+) -> dict[str, np.ndarray]:
+    """Each of a step's results in the shape of the block's region."""
+    results = run_block(work, block)
+    return {
+        name: block.block.scatter(results[name].astype(output.dtype, copy=False), output.fill)
+        for name, output in outputs.items()
+    }
+
+
+def _sum_over_blocks(step: Step[S, R], blocks: Iterable[BlockState], shared: S) -> R:
+    return add_up(map(lambda block: step(block, shared), blocks))  # noqa: C417  (A loop would hold on to its block.)
+
+
+def add_up(records: Iterable[R]) -> R:
+    """The sum, in the place of the first record where it has `+=`. Dicts of records add up by key."""
+    return functools.reduce(_add_into, records)
+
+
+def add_copies(*records: R) -> R:
+    """The same, leaving the records as they are, since Dask may hand them to a task again."""
+    return add_up([_add(*records[:2]), *records[2:]]) if len(records) > 1 else records[0]
+
+
+def _add(a: Any, b: Any) -> Any:
+    return {key: _add(a[key], b[key]) for key in a} if isinstance(a, dict) else a + b
+
+
+def _add_into(a: Any, b: Any) -> Any:
+    if isinstance(a, dict):
+        return {key: _add_into(a[key], b[key]) for key in a}
+    a += b
+    return a
+
+
+def split(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """`items` in `count` even runs, or in fewer if there are not enough."""
+    count = min(count, len(items))
+    return [items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)]
+
+
+def _describe(state: BlockState, row: int) -> ParameterError:
+    values, place = state.block.values[row], state.block.locate(row)
+    if np.isnan(values).any():
+        nodata = Parameter("nodata", np.nan, of="open_data")
+        return ParameterError(f"Input contains NaN at {place}. To leave such rows out, pass ", nodata, ".")
+    found = f"a value too large to square at {place}: {np.abs(values).max():g}"
+    if np.isinf(values).any():
+        found = f"infinity at {place}"
+    nodata = Parameter("nodata", ..., of="open_data")
+    return ParameterError(f"Input contains {found}. If it marks missing rows, pass it as ", nodata, ".")

@@ -1,0 +1,60 @@
+"""The kernel of dense rows: the way from the protocol to the compiled loops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dkmeans.kernels.dense import assign, exact, pairwise
+from dkmeans.kernels.dense.assignment import DenseAssignment
+from dkmeans.kernels.dense.centers import Centers, suits_bytes
+from dkmeans.kernels.dense.coasting import coast
+from dkmeans.kernels.dense.moments import moments
+from dkmeans.kernels.dense.points import Points
+from dkmeans.kernels.dense.totals import accumulate
+from dkmeans.kernels.moments import Moments
+from dkmeans.kernels.protocol import Coasted
+from dkmeans.kernels.totals import RunningTotals
+from dkmeans.kernels.update import Bias, Stopping
+
+
+@dataclass(frozen=True)
+class DenseKernel:
+    points: Points
+
+    @property
+    def size(self) -> int:
+        return self.points.size
+
+    @property
+    def n_features(self) -> int:
+        return self.points.values.shape[1]
+
+    def weighted(self, amounts: np.ndarray) -> np.ndarray:
+        return self.points.weighted(amounts)
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        return exact.take(self.points, rows)
+
+    def nearest(self, centers: Centers) -> np.ndarray:
+        return assign.nearest(self.points, centers)
+
+    def runner_up(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
+        return assign.nearest(self.points, centers, excluding=labels)
+
+    def reduced_distances(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
+        return exact.reduced_distances(self.points, centers.norm, centers.values, labels)
+
+    def distances(self, centers: Centers) -> np.ndarray:
+        return pairwise.distances(self.points, centers)
+
+    def assignment(self) -> DenseAssignment:
+        return DenseAssignment(self.points)
+
+    def accumulate(self, centers: Centers, labels: np.ndarray, wanted: np.ndarray, into: RunningTotals) -> None:
+        accumulate(self.points, centers.values, labels, wanted, into)
+
+    def moments(self) -> Moments:
+        return moments(self.points)
+
+    def coast(self, start: np.ndarray, stopping: Stopping, bias: Bias, offset: float) -> Coasted | None:
+        return None if suits_bytes(*start.shape) else coast(self.points, start, stopping, bias, offset)
