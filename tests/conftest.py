@@ -1,6 +1,7 @@
 """Real services that the whole suite shares, all on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -67,6 +68,8 @@ def s3(s3_endpoint):
 
 
 def pytest_configure(config):
+    # A background job starts with Ctrl-C ignored, and would hand that on to the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A port that is held and never answers: the endpoint of any S3 call that names none.
     dead_end = socket.socket()
     dead_end.bind(("127.0.0.1", 0))

@@ -1,5 +1,6 @@
 """SIGKILL for workers and for the client, and Ctrl-C."""
 
+import os
 import shutil
 import signal
 import time
@@ -14,7 +15,7 @@ from dkmeans.estimators.saving import save_model
 from dkmeans.storage import Target, write_labels
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, task_count, wait_until
 
-TRIALS = 20
+TRIALS = int(os.environ.get("REPEATS", 20))
 
 
 def disturbed_job(cluster, client, store, output, seed):
@@ -110,9 +111,8 @@ def test_killed_client(tmp_path):
                 assert not drafts()
 
 
-@pytest.mark.parametrize("task", ["several", "assign", "label"], ids=["seeding", "iterating", "labelling"])
+@pytest.mark.parametrize("task", ["draw", "assign", "label"], ids=["seeding", "iterating", "labelling"])
 def test_ctrl_c(tmp_path, task):
-    """The seeding's one pass takes several steps: the draw and the checkpoint's fingerprint."""
     store, state = tmp_path / "rows.zarr", tmp_path / "state.zarr"
     noise(store)
     with Cluster(tmp_path) as cluster:
@@ -127,4 +127,4 @@ def test_ctrl_c(tmp_path, task):
             print(f"ended {time.monotonic() - began:.2f} s after Ctrl-C")
             wait_until(lambda: not task_count(client) and not any(held_bytes(client).values()), seconds=10)
     left = {path.name for path in tmp_path.iterdir()} - {"cluster", store.name}
-    assert left == (set() if task == "several" else {state.name})
+    assert left == (set() if task == "draw" else {state.name})

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from dkmeans.kernels.draws import uniform
 
 # A block sends only the rows that would be drawn if this share of the input were present, at weight one.
 _LEAST_PRESENT = 0.1
+# For a sample larger than this that would be too many, so a pass finds its keys first.
+_LARGE_SAMPLE_BYTES = 64 << 20
 
 # Sums of squares of larger values may overflow.
 _LARGEST = 1e150
@@ -121,24 +122,22 @@ def draw(rows: Rows, request: Request) -> tuple[Sample, int]:
 
 def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
     """`size` rows without replacement, or all if there are no more, and the number of rows present."""
+    if size < rows.size and size * rows.n_features * rows.itemsize > _LARGE_SAMPLE_BYTES:
+        return draw(rows, Request(size, seed, rows.map_reduce(_draw_keys, Request(size, seed)).joined().threshold))
     sample, n_rows = draw(rows, Request(size, seed, threshold=size / (_LEAST_PRESENT * rows.size)))
     return (sample, n_rows) if len(sample) == size or sample.complete else draw(rows, Request(size, seed))
 
 
 def draw_block(block: BlockState, request: Request) -> Drawn:
     """Step: the block's part of the sample. The caller's labels, if any, go along as the field "label"."""
-    values, weights, positions = block.block.values, block.block.weights, block.block.positions()
-    keys, importance = uniform(request.seed, positions), request.importance and request.importance(block)
-    with np.errstate(divide="ignore", over="ignore"):
-        for factor in (weights, importance):
-            if factor is not None:
-                keys /= factor
+    values, weights = block.block.values, block.block.weights
+    keys, importance = _keys(block, request)
     rows, threshold = _lowest(keys, request.size, request.threshold)
     labels = block.block.labels
     draws = np.empty(len(rows), _DRAW if labels is None else [*_DRAW.descr, ("label", labels.dtype)])
     if labels is not None:
         draws["label"] = labels[rows]
-    columns: tuple[Any, ...] = keys, weights, importance
+    columns = keys, weights, importance
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]
     drawn = values.take(rows, axis=0)
@@ -148,6 +147,26 @@ def draw_block(block: BlockState, request: Request) -> Drawn:
         raise NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
     n_weighted = len(values) if weights is None else np.count_nonzero(weights)
     return Drawn(request.size, threshold, [(drawn, draws)], len(values), int(n_weighted))
+
+
+def _draw_keys(block: BlockState, request: Request) -> Drawn:
+    """Step: the same draw without the rows' values."""
+    keys = _keys(block, request)[0]
+    rows, threshold = _lowest(keys, request.size, request.threshold)
+    draws = np.zeros(len(rows), _DRAW)
+    draws["key"] = keys[rows]
+    return Drawn(request.size, threshold, [(np.empty((len(rows), 0)), draws)], 0, 0)
+
+
+def _keys(block: BlockState, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's key, and the importance that went into it."""
+    keys = uniform(request.seed, block.block.positions())
+    importance = request.importance(block) if request.importance else None
+    with np.errstate(divide="ignore", over="ignore"):
+        for factor in (block.block.weights, importance):
+            if factor is not None:
+                keys /= factor
+    return keys, importance
 
 
 def _lowest(keys: np.ndarray, size: int, threshold: float) -> tuple[np.ndarray, float]:

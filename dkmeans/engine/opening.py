@@ -82,7 +82,7 @@ def open_rows(
         backend = LocalBackend(
             blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
         )
-    return Rows(backend, transform, job.n_rows, data.n_features, data.dtype.itemsize, len(blocks))
+    return Rows(backend, transform, job.n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
 
 
 def _current_scheduler() -> Get:

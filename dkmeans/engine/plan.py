@@ -83,6 +83,7 @@ class Plan:
     max_runs: float  # whose labels a kept block remembers
     records: int = 1  # that each thread may have waiting to be added
     fan_in: int = _MAX_FAN_IN
+    spare_bytes: int = 0  # that each thread may spend on a record other than totals
 
     def streamed_shards(self, n_blocks: int, processes: int) -> int:
         threads = self.threads * processes
@@ -121,7 +122,7 @@ def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:
     threads = max(1, min(machine.threads, len(sizes), int(affordable)))
     waiting = max(limit * _RECORD_SHARE, _RECORD_BYTES) / record
     records, fan_in = max(1, int(waiting / threads)), max(2, min(int(waiting), _MAX_FAN_IN))
-    plan = Plan(threads, 0, 0, records, fan_in)
+    plan = Plan(threads, 0, 0, records, fan_in, int(limit * _RECORD_SHARE / threads) + record // 2)
     if job.kept_bytes is None:
         return plan
     room = limit * _USABLE_SHARE - threads * job.in_flight(rows) - max(threads * record - free, 0)

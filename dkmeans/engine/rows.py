@@ -53,6 +53,7 @@ class Rows:
     n_features: int
     itemsize: int
     n_blocks: int
+    spare_bytes: int = 0  # that each task may spend on its records
     progress: Progress = field(default_factory=Progress)
 
     def __enter__(self) -> Self:

@@ -19,7 +19,7 @@ from dkmeans.retries import despite_deaths
 # How often a job that waits looks at its workers.
 _POLL_SECONDS = 0.5
 # Dask pauses a worker whose memory is full. Soon its blocks are let go; if all stay paused, the job ends.
-_PAUSED_SECONDS_TO_LEAVE, PAUSED_SECONDS_TO_FAIL = 2, 30
+_PAUSED_SECONDS_TO_LEAVE, _PAUSED_SECONDS_TO_FAIL = 2, 30
 # What Dask takes an annotation to be where a task has none.
 _UNANNOTATED = {"workers": (), "allow_other_workers": False, "retries": 0, "priority": 0, "resources": {}}
 # Dask's configuration is the whole process's.
@@ -97,9 +97,9 @@ class Scheduler:
                 self._full |= {address for address in paused if now - since[address] > _PAUSED_SECONDS_TO_LEAVE}
                 if homes - workers.keys() or homes & self._full:
                     raise WorkerLeftError
-                if len(paused) == len(workers) > 0 and now - max(since.values()) > PAUSED_SECONDS_TO_FAIL:
+                if len(paused) == len(workers) > 0 and now - max(since.values()) > _PAUSED_SECONDS_TO_FAIL:
                     raise RuntimeError(
-                        f"Every worker has been paused for {PAUSED_SECONDS_TO_FAIL} s because its memory is full. "
+                        f"Every worker has been paused for {_PAUSED_SECONDS_TO_FAIL} s because its memory is full. "
                         "Free what else the workers hold, or give them more memory."
                     )
         for future in futures:

@@ -8,10 +8,13 @@ from dkmeans.kernels.jit import jit
 
 def hash_rows(values: np.ndarray, positions: np.ndarray, seed: int) -> int:
     """The sum of a hash of each row's bytes and position. It tells accidents apart, not forgeries."""
-    # With 64-bit words, two flipped signs would cancel.
-    words = values.view(f"u{min(values.itemsize, 4)}")
+    return int(uniform(seed, row_hashes(values, positions, seed)).view(np.uint64).sum())
+
+
+def row_hashes(values: np.ndarray, positions: np.ndarray, seed: int) -> np.ndarray:
+    words = values.view(f"u{min(values.itemsize, 4)}")  # With 64-bit words, two flipped signs would cancel.
     factors = (uniform(seed, np.arange(words.shape[1])) * 2.0**53).astype(np.uint64)
-    return int(uniform(seed, _keys(words, factors, positions)).view(np.uint64).sum())
+    return _keys(words, factors, positions)
 
 
 @jit

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkmeans.kernels.jit import jit, jit_sums
-from dkmeans.kernels.totals import SQUARES, WEIGHT
+from dkmeans.kernels.totals import SIZE, SQUARES, WEIGHT
 
 # Figures that agree this closely differ only by the order in which rows were added.
 ROUNDING = 1e-13
@@ -54,7 +54,7 @@ def move_to_means(
             continue
         for f in range(len(center)):
             mean[f] = (sums[j, f] + bias.sums[j, f] if biased else sums[j, f]) / weight
-        if tallies[j, SQUARES] <= own * (_squared_length(center) + offset**2) * _ON_CENTER**2:
+        if tallies[j, SIZE] and tallies[j, SQUARES] <= own * (_squared_length(center) + offset**2) * _ON_CENTER**2:
             for f in range(len(center)):
                 if abs(mean[f] - center[f]) <= _MEAN_OF_EQUALS * (abs(center[f]) + offset):
                     mean[f] = center[f]

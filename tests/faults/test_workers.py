@@ -1,5 +1,6 @@
 """Workers that die and join. `make faults` has the long trials."""
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -62,3 +63,27 @@ def test_kept_blocks_follow_the_workers(tmp_path):
     assert 0 < alone < 0.6 * rows.nbytes
     assert min(held[5]) >= 0.9 * alone  # Dask may also hold a copy for a moment, to balance the work.
     assert held[7] == pytest.approx([alone], rel=0.1)
+
+
+def test_a_worker_that_joins_reads_only_the_blocks_that_it_takes(tmp_path):
+    rows, log = noise(tmp_path / "rows.zarr"), tmp_path / "reads"
+
+    def noted(chunk):
+        with log.open("a") as file:
+            print(len(chunk), file=file)
+        return chunk
+
+    source = da.from_zarr(tmp_path / "rows.zarr").map_blocks(noted, meta=rows[:0])
+    with Cluster(tmp_path) as cluster:
+        cluster.add_workers(1)
+
+        def add_a_worker(report):
+            if report.iteration == 2:
+                cluster.add_workers(1)
+                client.wait_for_workers(2)
+
+        with cluster.client(1) as client:
+            options = FIT | {"memory_limit": "40MB", "init": rows[:5]}
+            model = KMeans(**options, callback=add_a_worker).fit(source)
+    assert_same_fit(model, KMeans(**options).fit(rows))
+    assert len(rows) < np.loadtxt(log).sum() <= 1.5 * len(rows)

@@ -18,6 +18,7 @@ from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.hashes import row_hashes
 
 # The whole sample, with its keys and weights.
 _SAMPLE_BYTES = 64 << 20
@@ -36,15 +37,16 @@ _MAX_PASSES = 8
 
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, that many rows drawn by weight, different in value as far as the sample allows."""
-    sample = plain_sample(rows, min(4 * sum(ks) + 1024, sample_limit(rows, max(ks))), max(ks), rng)
+    affordable = max(_SAMPLE_BYTES // (rows.n_features * max(rows.itemsize, 4)), max(ks) + max(ks) // 4)
+    sample = plain_sample(rows, min(4 * sum(ks) + 1024, affordable), max(ks), rng)
     return [distinct_rows(sample, k, rng) for k in ks]
 
 
 def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarray:
-    whole_rows = sample.values.view(f"V{sample.values[0].nbytes}")[:, 0]
+    hashes = row_hashes(sample.values, np.zeros(len(sample), np.int64), seed=0)
     order = np.argsort(rng.exponential(size=len(sample)) / sample.weights)
     repeated = np.ones(len(order), bool)
-    repeated[np.unique(whole_rows[order], return_index=True)[1]] = False
+    repeated[np.unique(hashes[order], return_index=True)[1]] = False
     return exact.take(sample.points, np.resize(order[np.argsort(repeated, kind="stable")], k))
 
 

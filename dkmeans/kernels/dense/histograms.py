@@ -41,7 +41,8 @@ class Histograms:
 def histograms(points: Points, labels: np.ndarray, low: np.ndarray, high: np.ndarray, bins: int) -> Histograms:
     """Bin every value evenly between the `low` and `high` of its cluster and feature.
 
-    Where those are equal the median is known, and the values may be left uncounted.
+    Where those are equal the median is known, and the values may be left uncounted. So are the rows whose
+    label is none of these clusters.
     """
     k, d = low.shape
     lines = aligned_zeros(k * 6 * padded(d)).reshape(k, 6, -1)
@@ -76,8 +77,10 @@ def _fill(
     weights, last = points.weights, cells.shape[2] - 1
     for row in range(len(labels)):
         weight, j = weights[row] if len(weights) else 1.0, np.uint64(labels[row])
+        if not (weight and j < np.uint64(len(cells))):
+            continue
         copy_row(points, row, x)
-        for run in range(wanted.shape[1] if weight else 0):
+        for run in range(wanted.shape[1]):
             inside = _count_outside(x, run * STEP, weight, lines, j) if wanted[j, run] else 0
             while inside:
                 f = np.uint64(run * STEP + trailing_zeros(inside))
