@@ -2,14 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
-import psutil
 import sklearn.cluster
 import zarr
 from distributed import Client
@@ -99,33 +98,14 @@ def cluster(setting: Setting) -> Iterator[Row]:
         held = da.from_zarr(path).persist()
         fits = {str(n): partial(_dask_ml, held, init=rows[:K], max_iter=n, tol=0) for n in (1, 11)}
         short, long = race(fits, 1).values()
+        twenty = partial(KMeans(K, init=rows[:K], max_iter=20, tol=0).fit, path)
+        both = duel(
+            "20 iterations from Zarr", twenty, "dkmeans on threads", partial(_on_threads, twenty), setting.repeats
+        )
     yield comparison("an iteration, 8M x 16, k=32", ours, "dask-ml", (long.seconds - short.seconds) / 10)
+    yield both
 
 
-def tasks(setting: Setting) -> Iterator[Row]:
-    """What an iteration costs the client and scheduler, which share this process, by its number of tasks."""
-    start, marks = datasets.blobs(K, 16, K), []
-
-    def mark(_iteration: Any) -> None:
-        marks.append((time.process_time(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
-
-    with local_cluster(2) as workers, Client(workers):
-        for count, block_rows in (100, 200), (100, 20_000), (1000, 200), (setting.rows(10_000), 200):
-            path = datasets.to_zarr(
-                setting.scratch / f"{count}-{block_rows}", datasets.blobs(count * block_rows, 16, K), block_rows
-            )
-            marks.clear()
-            with (
-                mock.patch("dkmeans.engine.plan.block_rows", return_value=block_rows),
-                mock.patch("dkmeans.engine.opening._INLINE_BYTES", 0),
-            ):
-                KMeans(K, init=start, max_iter=4, tol=0, callback=mark).fit(path)
-            cpu, sent = np.median(np.diff(marks, axis=0), axis=0)
-            yield {
-                "blocks": count,
-                "rows a block": block_rows,
-                "CPU s an iteration": cpu,
-                "ms a block": cpu / count * 1e3,
-                "MB moved": sent / 1e6,
-                "kB a block": sent / count / 1e3,
-            }
+def _on_threads(function: Callable[[], object]) -> object:
+    with dask.config.set(scheduler="threads"):
+        return function()
