@@ -17,7 +17,7 @@ check: $(VENV)/lint.installed
 	PATH="$(BIN):$$PATH" ci/test-other-cpus.sh
 	PATH="$(BIN):$$PATH" ci/wheel.sh
 
-# The long fault trials; TRIALS selects some by name. A few need root.
+# The long fault trials; TRIALS selects some by name, and REPEATS shortens the kills. A few need root.
 faults: $(VENV)/test.installed
 	PATH="$(BIN):$$PATH" ci/test.sh -s ci/faults -k "$(TRIALS)"
 
