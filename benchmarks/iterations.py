@@ -49,7 +49,7 @@ def _working(rows: np.ndarray, start: np.ndarray) -> list[str]:
 
 
 def _screen(rows: np.ndarray, start: np.ndarray) -> str:
-    return type(Centers(start, L2()).screen(as_points(rows), coarse=True)).__name__
+    return type(next(Centers(start, L2()).methods(as_points(rows))).screen).__name__
 
 
 def lloyd(setting: Setting) -> Iterator[Row]:
@@ -71,8 +71,8 @@ def lloyd(setting: Setting) -> Iterator[Row]:
             }
             times = {name: cells.get(name, "") for name in peers.LLOYD}
             row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
-            if kind == "20" and _screen(rows, start) == "Bytes":
-                with mock.patch("dkmeans.kernels.dense.centers.BYTE_DOT", None):
+            if kind == "20" and _screen(rows, start) in ("Bytes", "Heads"):
+                with mock.patch("dkmeans.kernels.dense.centers.HAS_BYTE_DOT", False):
                     row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
             yield row
             names = [

@@ -61,7 +61,7 @@ def label(block: BlockState, centers: Centers) -> np.ndarray:
 
 def runner_up(block: BlockState, centers: Centers) -> np.ndarray:
     """Step: each row's second nearest center."""
-    return block.kernel.runner_up(centers, block.labels(centers))
+    return block.kernel.rank(centers, 2)[0][:, 1]
 
 
 def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np.ndarray]:

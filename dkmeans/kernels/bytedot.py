@@ -27,6 +27,7 @@ from dkmeans.kernels.vector import (
     Vec,
     call,
     concatenate,
+    feature_runs,
     fma,
     full,
     index,
@@ -132,6 +133,19 @@ def dots(tile: Array, centers: Sequence[Array], words: Vec) -> list[Vec]:
         for total, sums in zip(totals, run(first, minimum(words - first, RUN)), strict=True):
             total.value = total.value + concatenate([add_halves(register) for register in sums.split(LANES)])
     return [total.value for total in totals]
+
+
+def dot(row: Array, center: Array, words: Vec) -> Vec:
+    """Emit the exact dot product of one center with one row, whose words lie side by side."""
+    total, zero = Variable(full(LANES, 0, I32)), full(LANES, 0, I32)
+    offsets = full(4 * LANES, OFFSET, I8).view(I32)
+    for run in feature_runs(words, LANES):
+        x, c = run.of(row).bits(), run.of(center)
+        products, excess = multiply_add(zero, x, c), multiply_add(zero, offsets, c)
+        total.value += (
+            add_halves((products.view(I16) - excess.view(I16)).view(I32)) if IN_16_BITS else products - excess
+        )
+    return total.value.fold(Vec.__add__)
 
 
 def multiply_add(total: Vec, x: Vec, c: Vec) -> Vec:

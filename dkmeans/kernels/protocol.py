@@ -57,8 +57,8 @@ class Kernel(Protocol):
     def nearest(self, centers: Centers) -> np.ndarray:
         """Each row's label."""
 
-    def runner_up(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
-        """Each row's nearest center other than the one that `labels` names."""
+    def rank(self, centers: Centers, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's `n` nearest centers, nearest first: labels and float64 reduced distances, both (rows, n)."""
 
     def reduced_distances(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
         """Each row's distance, before its root, from the center that `labels` names."""

@@ -11,7 +11,7 @@ import contextlib
 import contextvars
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -191,11 +191,17 @@ class Array:
         return as_dtype(self.dtype).itemsize
 
     def __getitem__(self, at: Vec | int) -> Any:
-        offset = index(at)
+        pointer = self.after(at).pointer
+        return Array(pointer, self.shape[1:], self.dtype) if self.shape[1:] else Vec(builder().load(pointer))
+
+    def after(self, count: Vec | int) -> Array:
+        """This array without its first `count` lines, or elements."""
+        offset = index(count)
         for length in self.shape[1:]:
             offset = offset * length
-        pointer = builder().gep(self.pointer, [offset.raw])
-        return Array(pointer, self.shape[1:], self.dtype) if self.shape[1:] else Vec(builder().load(pointer))
+        return Array(
+            builder().gep(self.pointer, [offset.raw]), [self.shape[0] - index(count), *self.shape[1:]], self.dtype
+        )
 
     def _address(self, at: Vec | int, of: ir.Type) -> ir.Value:
         return builder().bitcast(builder().gep(self.pointer, [index(at).raw]), of.as_pointer())
@@ -224,6 +230,31 @@ class Array:
         """This array moved up to a cache line. It needs 64 spare bytes at its end."""
         address = (Vec(builder().ptrtoint(self.pointer, I64)) + 63) & -64
         return Array(builder().inttoptr(address.raw, self.pointer.type), self.shape, self.dtype)
+
+
+class Features(NamedTuple):
+    """A run of consecutive features. The last run of a row may be short, and then has a mask."""
+
+    start: Vec
+    lanes: int
+    mask: Vec | None
+
+    def of(self, row: Array) -> Vec:
+        return row.load(self.start, self.lanes, self.mask)
+
+
+def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
+    """Emit the caller's loop body twice: in a loop over the whole runs, and for the short last one."""
+    whole = count & -lanes
+    with loop(whole, lanes) as start:
+        yield Features(start, lanes, None)
+    with when(whole < count):
+        yield Features(whole, lanes, lane_numbers(lanes) < (count - whole).cast("trunc", I32))
+
+
+# A field of a named tuple that is NumPy's (an array or a scalar) in Python and in Numba, and an `Array` or a `Vec`
+# in emitted code. No one type describes both.
+Operand: TypeAlias = Any
 
 
 def _wrap(context: Any, kind: types.Type, value: ir.Value) -> Any:

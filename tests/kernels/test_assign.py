@@ -17,20 +17,9 @@ from dkmeans.kernels.dense.assignment import DenseAssignment
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.pairwise import distances
 from dkmeans.kernels.dense.points import as_points
-from dkmeans.kernels.norms import L1, L2, LMax
+from dkmeans.kernels.norms import L2
+from tests.kernels.cases import HAZARDS, NORMS
 from tests.reference import blobs, costs
-
-NORMS = {"euclidean": L2(), "manhattan": L1(), "chebyshev": LMax()}
-HAZARDS = {
-    "plain": lambda X, rng: X,
-    "ties": lambda X, rng: np.round(X / 4),
-    "duplicates": lambda X, rng: X[rng.integers(min(len(X), 9), size=len(X))],
-    "huge offset": lambda X, rng: X + 10.0 ** rng.integers(4, 13),
-    "outliers": lambda X, rng: X * np.where(rng.random((len(X), 1)) < 0.03, 10.0 ** rng.integers(3, 30), 1),
-    "mixed scales": lambda X, rng: X * 10.0 ** rng.integers(-8, 9, X.shape[1]),
-    "tiny": lambda X, rng: X * 10.0 ** -rng.integers(20, 44),
-    "far groups": lambda X, rng: X + 1e6 * rng.integers(2, size=(len(X), 1)),
-}
 
 
 def assert_nearest(labels, X, centers, metric="euclidean"):
@@ -120,14 +109,7 @@ def test_scales_beyond_float32_are_still_exact(scale):
     assert_nearest(nearest(as_points(X), Centers(X[:4], L2())), X, X[:4])
 
 
-def test_the_runner_up_is_the_second_nearest():
-    X = blobs(1000, 40, 70, spread=8).astype("f4")
-    points, centers = as_points(X), Centers(X[:70], L2())
-    others = nearest(points, centers, excluding=nearest(points, centers))
-    np.testing.assert_array_equal(others, costs(X, centers.values).argsort(axis=1)[:, 1])
-
-
-@pytest.mark.skipif(cpu.BYTE_DOT != "vpdpbusd", reason="this CPU has no integer dot product")
+@pytest.mark.skipif(not cpu.HAS_BYTE_DOT, reason="this CPU has no integer dot product")
 @pytest.mark.parametrize(("offset", "stays_coarse"), [(0, True), (1000, False)])
 def test_the_byte_screen_is_dropped_when_it_proves_little(offset, stays_coarse):
     X = blobs(6000, 64, 100).astype("f4")

@@ -99,19 +99,19 @@ def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, Surve
     surveys = {}
     for n, landmarks in enumerate(candidates):
         labels = block.kernel.nearest(landmarks)
-        surveys[n] = Survey(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks, labels)))
+        surveys[n] = Survey(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks)))
     return surveys
 
 
-def _borders(block: BlockState, landmarks: Centers, first: np.ndarray) -> np.ndarray:
+def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
     """A row counts for its two nearest landmarks: fully on their border, and not at all level with one."""
     m = len(landmarks)
     if m == 1:
         return np.zeros((1, 1))
-    closeness, second = block.kernel.reduced_distances(landmarks, first), block.kernel.runner_up(landmarks, first)
-    pairs = first * m + second
+    labels, reduced = block.kernel.rank(landmarks, 2)
+    pairs, closeness = labels[:, 0] * m + labels[:, 1], reduced[:, 0]
     # 1 - (far - near) / apart, in place: a block's plan leaves room for few arrays of its length.
-    closeness -= block.kernel.reduced_distances(landmarks, second)
+    closeness -= reduced[:, 1]
     closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
     closeness += 1
     closeness.clip(0, 1, out=closeness)

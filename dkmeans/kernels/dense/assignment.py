@@ -3,7 +3,7 @@
 import numpy as np
 
 from dkmeans.kernels.dense import exact
-from dkmeans.kernels.dense.assign import NO_LABELS, NO_TOTALS, label_rows
+from dkmeans.kernels.dense.assign import NO_TOTALS, label_rows
 from dkmeans.kernels.dense.bounds import Bounds, drifted
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import Points, as_points
@@ -28,7 +28,7 @@ class DenseAssignment:
             moves = two_largest_moves(as_points(self.centers), centers.values, centers.norm)
             self.bounds = self.bounds._replace(drift=drifted(self.bounds.drift, moves))
         self.centers = centers.values
-        self.coarse = label_rows(self.points, centers, self.bounds, changes or NO_TOTALS, NO_LABELS, self.coarse)
+        self.coarse = label_rows(self.points, centers, self.bounds, changes or NO_TOTALS, self.coarse)
 
 
 @jit

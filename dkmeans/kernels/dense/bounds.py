@@ -6,7 +6,7 @@ plus the drift until then. So a label stands while `slack > drift`, and a pass n
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -14,16 +14,16 @@ from numba import types
 from dkmeans.kernels.cpu import TILE
 from dkmeans.kernels.dense.tile import Tile
 from dkmeans.kernels.jit import jit_part
-from dkmeans.kernels.vector import I64, Array, Vec, call, emitted
+from dkmeans.kernels.vector import I64, Array, Operand, Vec, call, emitted
 
 # For each byte, the places of its set bits, in front.
 _SET_BITS = np.argsort(~np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), stable=True)
 
 
 class Bounds(NamedTuple):
-    labels: Any
-    slack: Any  # float32; empty to screen every row and keep no bounds
-    drift: Any  # float32
+    labels: Operand
+    slack: Operand  # float32; empty to screen every row and keep no bounds
+    drift: Operand  # float32
 
 
 def drifted(drift: np.float32, two_moves: float) -> np.float32:

@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
-from dkmeans.kernels.dense.assign import NO_LABELS, NO_TOTALS, assign_rows
+from dkmeans.kernels.dense.assign import NO_TOTALS, assign_rows
 from dkmeans.kernels.dense.assignment import DenseAssignment, two_largest_moves
 from dkmeans.kernels.dense.bounds import Bounds, drifted
-from dkmeans.kernels.dense.centers import Centers, fill_products
+from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.exact import NotFiniteError
+from dkmeans.kernels.dense.panels import fill_products
 from dkmeans.kernels.dense.points import Points, as_points
 from dkmeans.kernels.dense.screens import Frame, Products
 from dkmeans.kernels.dense.tile import Tile, new_tile
@@ -32,8 +33,8 @@ def coast(points: Points, start: np.ndarray, stopping: Stopping, bias: Bias, off
     centers, assignment = np.array(start, np.float64, order="C"), DenseAssignment(points)
     measured, costs, running = np.empty_like(centers), np.empty(stopping.max_iter), new_running_totals(*centers.shape)
     peaks = np.full_like(running.tallies, np.inf)  # So the first pass counts every cluster afresh.
-    screen = Centers(centers, L2()).screen(points, coarse=False)
-    kernel = L2(), screen, new_tile(screen), assignment.bounds, NO_TOTALS, NO_LABELS
+    screen = Centers(centers, L2()).screen(points)
+    kernel = L2(), screen, new_tile(screen), assignment.bounds, NO_TOTALS
     done, converged, variance, drift = _coast(
         points, centers, measured, as_points(measured), *kernel, running, peaks, stopping, bias, offset, costs
     )
@@ -56,7 +57,6 @@ def _coast(
     tile: Tile,
     bounds: Bounds,
     no_totals: RunningTotals,
-    no_labels: np.ndarray,
     running: RunningTotals,
     peaks: np.ndarray,
     stopping: Stopping,
@@ -75,7 +75,7 @@ def _coast(
             unit = np.float32(fill_products(centers, origin, panel, squares, error))
             screen = Products(Frame(origin, unit, k, error, floor), panel, squares)
         changes = running if done else no_totals
-        row = assign_rows(points, centers, norm, screen, tile, bounds, changes, no_labels, np.int64(0), math.inf)
+        row = assign_rows(points, centers, norm, screen, tile, bounds, changes, np.int64(0), math.inf)
         if row < 0:
             return row, False, variance, bounds.drift
         if find_inexact(tallies, peaks, inexact):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from dkmeans.kernels.dense.points import Points, feature_runs, writable
+from dkmeans.kernels.dense.points import Points, writable
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.norms import Norm
-from dkmeans.kernels.vector import F64, Array, Variable, Vec, emitted, fma, full
+from dkmeans.kernels.vector import F64, Array, Variable, Vec, emitted, feature_runs, fma, full
 
 # Features a step. It is the same on every CPU, so that all the workers of a cluster add in one order.
 STEP = 8

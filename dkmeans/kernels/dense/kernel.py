@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.kernels.dense import assign, exact, pairwise
+from dkmeans.kernels.dense import assign, exact, pairwise, ranking
 from dkmeans.kernels.dense.assignment import DenseAssignment
-from dkmeans.kernels.dense.centers import Centers, suits_bytes
+from dkmeans.kernels.dense.centers import Centers, suits_products
 from dkmeans.kernels.dense.coasting import coast
 from dkmeans.kernels.dense.moments import moments
 from dkmeans.kernels.dense.points import Points
@@ -38,8 +38,8 @@ class DenseKernel:
     def nearest(self, centers: Centers) -> np.ndarray:
         return assign.nearest(self.points, centers)
 
-    def runner_up(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
-        return assign.nearest(self.points, centers, excluding=labels)
+    def rank(self, centers: Centers, n: int) -> tuple[np.ndarray, np.ndarray]:
+        return ranking.ranked(self.points, centers, n)
 
     def reduced_distances(self, centers: Centers, labels: np.ndarray) -> np.ndarray:
         return exact.reduced_distances(self.points, centers.norm, centers.values, labels)
@@ -57,4 +57,4 @@ class DenseKernel:
         return moments(self.points)
 
     def coast(self, start: np.ndarray, stopping: Stopping, bias: Bias, offset: float) -> Coasted | None:
-        return None if suits_bytes(*start.shape) else coast(self.points, start, stopping, bias, offset)
+        return coast(self.points, start, stopping, bias, offset) if suits_products(*start.shape) else None

@@ -28,5 +28,6 @@ def _distances(points: Points, norm: Norm, distance_screen: Screen, tile: tiles.
     for first in range(0, out.shape[1], TILE):
         for lane in range(2 * TILE):
             rows[lane] = min(first + lane, last)
-        tiles.score(points, rows, 0, distance_screen, tile)
-        tiles.store_distances(distance_screen, norm, tile, out, first)
+        for low in range(0, len(out), tiles.BATCH):
+            tiles.score(points, rows, 0, distance_screen, tile, low)
+            tiles.store_distances(distance_screen, norm, tile, low, out, first)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from dkmeans.kernels.vector import F32, F64, I32, Array, Vec, concatenate, lane_numbers, loop, when, where
+from dkmeans.kernels.cpu import HAS_HALF
+from dkmeans.kernels.vector import F32, F64, I32, Array, Features, Operand, Vec, concatenate, where
 
 # Numba has no float16 arrays. A record with one field carries the bits and says what they are.
 _HALF = np.dtype([("half", np.uint16)])
@@ -22,11 +23,11 @@ class Points(NamedTuple):
     Standardizing and normalizing thus happen in registers, never in a copy.
     """
 
-    values: Any
-    weights: Any  # empty when all are one
-    shift: Any = None
-    scale: Any = None
-    factors: Any = None
+    values: Operand
+    weights: Operand  # empty when all are one
+    shift: Operand = None
+    scale: Operand = None
+    factors: Operand = None
 
     @property
     def size(self) -> int:
@@ -82,26 +83,6 @@ def writable(centers: np.ndarray) -> np.ndarray:
     return centers if centers.flags.writeable else centers.copy()
 
 
-class Features(NamedTuple):
-    """A run of consecutive features. The last run of a row may be short, and then has a mask."""
-
-    start: Vec
-    lanes: int
-    mask: Vec | None
-
-    def of(self, row: Array) -> Vec:
-        return row.load(self.start, self.lanes, self.mask)
-
-
-def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
-    """Emit the caller's loop body twice: in a loop over the whole runs, and for the short last one."""
-    whole = count & -lanes
-    with loop(whole, lanes) as start:
-        yield Features(start, lanes, None)
-    with when(whole < count):
-        yield Features(whole, lanes, lane_numbers(lanes) < (count - whole).cast("trunc", I32))
-
-
 def _as_numbers(values: Array) -> Array:
     if not isinstance(values.dtype, types.Record):
         return values
@@ -112,13 +93,16 @@ def _widen(stored: Vec, dtype: types.Type) -> Vec:
     if isinstance(dtype, types.Float):
         return stored
     if isinstance(dtype, types.Record):
-        return _widen_half(stored.cast("zext", I32))
+        return _widen_half(stored)
     signed = isinstance(dtype, types.Integer) and dtype.signed
     return stored.cast("sitofp" if signed else "uitofp", F32 if stored.kind.width <= 16 else F64)
 
 
-def _widen_half(half: Vec) -> Vec:
-    """Decode float16 with integer steps, which need no CPU feature."""
+def _widen_half(stored: Vec) -> Vec:
+    """Decode float16: in one instruction where the CPU has it, and else with integer steps."""
+    if HAS_HALF:
+        return stored.cast("bitcast", ir.HalfType()).cast("fpext", F32)
+    half = stored.cast("zext", I32)
     magnitude = (half & 0x7FFF) << 13
     finite = (magnitude.cast("bitcast", F32) * 2.0**112).bits()
     bits = where((half & 0x7FFF) > 0x7BFF, magnitude | 0x7F800000, finite)

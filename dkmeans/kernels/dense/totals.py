@@ -5,10 +5,10 @@ from typing import cast
 import numpy as np
 
 from dkmeans.kernels.dense.exact import STEP
-from dkmeans.kernels.dense.points import Points, feature_runs
+from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.totals import RunningTotals
-from dkmeans.kernels.vector import F64, Array, Variable, Vec, concatenate, emitted, fma, full, when
+from dkmeans.kernels.vector import F64, Array, Variable, Vec, concatenate, emitted, feature_runs, fma, full, when
 
 
 @emitted()
