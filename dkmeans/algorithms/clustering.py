@@ -7,6 +7,7 @@ import numpy as np
 from dkmeans.data import NO_LABEL
 from dkmeans.engine import BlockState, Output
 from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.matrices import dense, squared_lengths
 from dkmeans.kernels.totals import Totals
 
 LABELS = Output(np.int32, fill=NO_LABEL)
@@ -17,6 +18,9 @@ class Clustering:
     centers: np.ndarray
     totals: Totals
     cost: float
+
+    def densified(self) -> "Clustering":
+        return Clustering(dense(self.centers), Totals(dense(self.totals.sums), self.totals.tallies), self.cost)
 
     @property
     def means(self) -> np.ndarray:
@@ -35,11 +39,6 @@ class Clustering:
         weights = self.totals.weights
         middle = self.totals.sums.sum(axis=0) / weights.sum()
         return float((self.squares_about_means + weights * squared_lengths(self.means - middle)).sum())
-
-
-def squared_lengths(vectors: np.ndarray) -> np.ndarray:
-    # Not through BLAS, whose threads would go on spinning while the kernels need the cores.
-    return np.einsum("ij,ij->i", vectors, vectors)
 
 
 def check_weight(weight: float, n_rows: int) -> None:

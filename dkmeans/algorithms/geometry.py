@@ -5,13 +5,15 @@ from collections.abc import Hashable
 import numpy as np
 
 from dkmeans.algorithms.assigning import total_clusters
-from dkmeans.algorithms.clustering import Clustering, squared_lengths
+from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.medians import medians
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.exact import NotFiniteError
 from dkmeans.kernels.dense.points import writable
+from dkmeans.kernels.matrices import divide_rows, is_sparse, replace_rows, squared_lengths
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
+from dkmeans.kernels.sparse import update as sparse_update
 from dkmeans.kernels.totals import Totals
 from dkmeans.kernels.update import NO_BIAS, move_to_means
 
@@ -42,8 +44,11 @@ class Metric:
         """The best center for each cluster. An empty cluster keeps its own."""
         updated, offset = {}, rows.transform.offset
         for run, each in clusterings.items():
-            means = np.empty(each.centers.shape)
-            move_to_means(writable(each.centers), each.totals.sums, each.totals.tallies, self.bias, offset, means)
+            if is_sparse(each.centers):
+                means = sparse_update.means(each.centers, each.totals.sums, each.totals.tallies)
+            else:
+                means = np.empty(each.centers.shape)
+                move_to_means(writable(each.centers), each.totals.sums, each.totals.tallies, self.bias, offset, means)
             updated[run] = self.project(means)
         return updated
 
@@ -64,10 +69,10 @@ class Cosine(Metric):
     cost_of_reduced = 0.5
 
     def project(self, centers: np.ndarray) -> np.ndarray:
-        lengths = np.sqrt(squared_lengths(centers))[:, None]
+        lengths, d = np.sqrt(squared_lengths(centers)), centers.shape[1]
         # Where a cluster's directions cancel, every center costs the same.
-        anywhere = np.full_like(centers, centers.shape[1] ** -0.5)
-        return np.divide(centers, lengths, out=anywhere, where=lengths > 0)
+        anywhere = dict.fromkeys(np.flatnonzero(~(lengths > 0)).tolist(), np.broadcast_to(d**-0.5, d))
+        return replace_rows(divide_rows(centers, np.where(lengths > 0, lengths, 1)), anywhere)
 
     def from_norm(self, distances: np.ndarray) -> np.ndarray:
         distances *= distances

@@ -1,5 +1,6 @@
 """The one Lloyd loop. It advances a list of runs together, so that they share each read of the rows."""
 
+import functools
 import itertools
 import math
 from collections import deque
@@ -12,9 +13,12 @@ from dkmeans.algorithms.assigning import Remembered, total_clusters
 from dkmeans.algorithms.clustering import Clustering, check_weight
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.relocation import relocate
-from dkmeans.engine import Rows, Transform
+from dkmeans.engine import Rows
 from dkmeans.kernels.dense.points import writable
-from dkmeans.kernels.update import ROUNDING, Stopping, has_converged, mean_variance, movement
+from dkmeans.kernels.matrices import are_equal, dense, is_sparse, replace_rows
+from dkmeans.kernels.sparse import update as sparse_update
+from dkmeans.kernels.sparse.index import compressed
+from dkmeans.kernels.update import NO_BIAS, ROUNDING, Stopping, has_converged, mean_variance, movement
 
 # Iterations that a run may wander without a new lowest cost. With many features it would seldom stop.
 _PATIENCE = 20
@@ -54,10 +58,17 @@ class Run:
         assert self.latest is not None
         return self.latest
 
+    def densified(self) -> "Run":
+        """While a run goes on, its centers may be sparse."""
+        if not is_sparse(self.centers):
+            return self
+        latest = self.latest and self.latest.densified()
+        return replace(self, centers=latest.centers if latest and self.done else dense(self.centers), latest=latest)
+
 
 def lloyd(rows: Rows, runs: Sequence[Run], rules: Rules) -> Iterator[list[Run]]:
     """Yield the runs after each pass, until all are done."""
-    runs = [_storable(run, rows.transform) for run in runs]
+    runs = [_ready(run, rows, rules.metric) for run in runs]
     while going := [run for run in runs if not run.done]:
         stepped = _iterate(rows, going, rules)
         runs = [stepped.get(run.key, run) for run in runs]
@@ -79,12 +90,9 @@ def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
     relocated = {key: relocate(rows, run.result, metric) for key, run in state.items() if not run.closing}
     updated = metric.update(rows, {key: clustering for key, (clustering, _) in relocated.items()})
     for key, (clustering, moves) in relocated.items():
-        centers = updated.pop(key)
-        for label, point in moves.items():
-            centers[label] = point
-        centers = rows.transform.storable(centers, clustering.totals.weights)
+        centers = rows.transform.storable(replace_rows(updated.pop(key), moves), clustering.totals.weights)
         state[key] = _advance(state[key], centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
-    return state
+    return {key: run.densified() if run.done else run for key, run in state.items()}
 
 
 def last(states: Iterator[list[Run]]) -> list[Run]:
@@ -97,8 +105,11 @@ def best_of(runs: Sequence[Run]) -> Run:
     return next(run for run in runs if run.result.cost <= lowest * (1 + 1e-10))
 
 
-def _storable(run: Run, transform: Transform) -> Run:
-    centers = writable(transform.storable(run.centers))
+def _ready(run: Run, rows: Rows, metric: Metric) -> Run:
+    """The run with its centers in the form that the passes take."""
+    centers = writable(rows.transform.storable(run.centers))
+    if rows.suits_sparse_centers(len(centers)) and metric.bias is NO_BIAS and not run.done:
+        centers = compressed(centers)
     return run if centers is run.centers else replace(run, centers=centers)
 
 
@@ -116,7 +127,8 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
     if variance is None:
         totals = clustering.totals
         check_weight(totals.weights.sum(), totals.sizes.sum())
-        variance = mean_variance(clustering.centers, totals.sums, totals.tallies) if rules.tol else 0.0
+        measure = sparse_update.mean_variance if is_sparse(run.centers) else mean_variance
+        variance = measure(clustering.centers, totals.sums, totals.tallies) if rules.tol else 0.0
     return replace(run, history=history, latest=clustering, best=best, variance=variance, done=run.closing)
 
 
@@ -130,7 +142,8 @@ def _is_unsettled(run: Run, final: Clustering, rules: Rules) -> bool:
 def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, relocated: bool) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
     totals = run.result.totals
-    shift, gain, moved = movement(run.centers, centers, totals.tallies)
+    measure = sparse_update.movement if is_sparse(centers) else movement
+    shift, gain, moved = measure(run.centers, centers, totals.tallies)
     still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
     close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
     converged = (still or close or _is_lost(run, rules)) and not relocated
@@ -139,7 +152,7 @@ def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, r
     final = _numbered(run.centers if still else centers, run.result, rules)
     closing = replace(run, centers=final, iterations=run.iterations + 1, closing=True, converged=converged)
     # If no label changed, the pass just made was the final assignment.
-    return _record(closing, run.result, rules) if np.array_equal(final, run.centers) else closing
+    return _record(closing, run.result, rules) if are_equal(final, run.centers) else closing
 
 
 def _is_lost(run: Run, rules: Rules) -> bool:
@@ -155,7 +168,7 @@ def _numbered(centers: np.ndarray, clustering: Clustering, rules: Rules) -> np.n
     """Largest cluster first and ties by center, so that one clustering has one numbering."""
     if not rules.renumber:
         return centers
-    return centers[largest_first(centers, clustering.totals.sizes)]
+    return centers[largest_first(dense(centers), clustering.totals.sizes)]
 
 
 def largest_first(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -164,9 +177,16 @@ def largest_first(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     # Sorting by every feature is slow, so only the clusters that the first leaves tied are.
     same = (np.diff(sizes[order]) == 0) & (np.diff(_coarse(centers[order, 0])) == 0)
     if len(places := np.flatnonzero(np.append(same, False) | np.append(False, same))):
-        tied = np.sort(order[places])
-        order[places] = tied[np.lexsort((*centers[tied].T[::-1], *_coarse(centers[tied]).T[::-1], -sizes[tied]))]
+        by_center = functools.cmp_to_key(_compare)
+        order[places] = sorted(np.sort(order[places]), key=lambda label: (-sizes[label], by_center(centers[label])))
     return order
+
+
+def _compare(a: np.ndarray, b: np.ndarray) -> int:
+    """-1, 0 or 1, by the first feature in which two centers differ clearly, or else at all."""
+    a, b = a[differ := a != b], b[differ]
+    signs = np.sign(np.concatenate([_coarse(a) - _coarse(b), a - b]))
+    return int(signs[(signs != 0).argmax()]) if len(signs) else 0
 
 
 def _coarse(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from dkmeans.algorithms.clustering import Clustering, nearest_reduced
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.matrices import dense, replace_rows
 from dkmeans.kernels.totals import Totals
 
 # A mean of equal rows can miss them by this share of their size. Such rows are not worth a center.
@@ -39,11 +40,13 @@ def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Cluste
     if not len(empty) or not clustering.cost:
         return clustering, {}
     farthest = rows.map_reduce(_farthest, (metric.prepare(clustering.centers), len(empty))).rows
-    totals = Totals(clustering.totals.sums.copy(), clustering.totals.tallies.copy())
+    totals = Totals(clustering.totals.sums, clustering.totals.tallies.copy())
+    sums = {row.label: dense(totals.sums[[row.label]])[0] for row in farthest}
     for row in farthest:
-        totals.sums[row.label] -= row.weight * row.point
+        sums[row.label] -= row.weight * row.point
         totals.weights[row.label] -= row.weight
     totals.weights[totals.weights < _ROUNDING * clustering.totals.weights] = 0
+    totals = Totals(replace_rows(totals.sums.copy(), sums), totals.tallies)
     moves = {int(label): row.point for label, row in zip(empty, farthest, strict=False)}
     return Clustering(clustering.centers, totals, clustering.cost), moves
 
@@ -52,7 +55,9 @@ def _farthest(block: BlockState, shared: tuple[Centers, int]) -> Farthest:
     centers, count = shared
     labels, reduced = nearest_reduced(block, centers)
     weights = block.kernel.weighted(np.ones(len(labels)))
-    noise = (_ROUNDING * np.maximum(centers.values.max(axis=1), -centers.values.min(axis=1))) ** centers.norm.exponent
+    noise = (
+        _ROUNDING * np.maximum(dense(centers.values.max(axis=1)), -dense(centers.values.min(axis=1)))
+    ) ** centers.norm.exponent
     rows = np.flatnonzero((reduced > noise[labels]) & (weights > 0))
     if len(rows) > count:
         rows = rows[reduced[rows] >= np.partition(reduced[rows], -count)[-count]]

@@ -6,7 +6,7 @@ of blocks merge into the sample of the whole, and the first rows of a sample are
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from dkmeans.engine import BlockState, Rows, Transform, rows_of_sample
 from dkmeans.kernels.dense.exact import NotFiniteError
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.draws import uniform
+from dkmeans.kernels.matrices import is_sparse, stack
+from dkmeans.kernels.protocol import Kernel
 
 # A block sends only the rows that would be drawn if this share of the input were present, at weight one.
 _LEAST_PRESENT = 0.1
@@ -53,6 +55,10 @@ class Sample:
     def points(self) -> Points:
         return self.transform.points(self.values, self.weights)
 
+    @cached_property
+    def kernel(self) -> Kernel:
+        return self.transform.kernel(self.values, self.weights)
+
     def head(self, size: int) -> "Sample":
         if size >= len(self):
             return self
@@ -89,9 +95,12 @@ class Drawn:
         """The same in one piece, by key, and no larger than asked for."""
         keys = np.concatenate([draws["key"] for _, draws in self.pieces])
         kept, threshold = _lowest(keys, self.size, self.threshold)
-        count = len(kept)
+        count, order = len(kept), kept[keys[kept].argsort()]
+        if is_sparse(self.pieces[0][0]):
+            parts, tables = zip(*self.pieces, strict=True)
+            return replace(self, threshold=threshold, pieces=[(stack(parts)[order], np.concatenate(tables)[order])])
         places = np.full(len(keys), count)
-        places[kept[keys[kept].argsort()]] = np.arange(count)
+        places[order] = np.arange(count)
         # Each piece goes straight to its places, which spares a third copy. One more takes the dropped rows.
         values, draws = (np.empty((count + 1, *part.shape[1:]), part.dtype) for part in self.pieces[0])
         for piece in self.pieces:
@@ -122,7 +131,7 @@ def draw(rows: Rows, request: Request) -> tuple[Sample, int]:
 
 def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
     """`size` rows without replacement, or all if there are no more, and the number of rows present."""
-    if size < rows.size and size * rows.n_features * rows.itemsize > _LARGE_SAMPLE_BYTES:
+    if size < rows.size and size * rows.row_bytes > _LARGE_SAMPLE_BYTES:
         return draw(rows, Request(size, seed, rows.map_reduce(_draw_keys, Request(size, seed)).joined().threshold))
     sample, n_rows = draw(rows, Request(size, seed, threshold=size / (_LEAST_PRESENT * rows.size)))
     return (sample, n_rows) if len(sample) == size or sample.complete else draw(rows, Request(size, seed))
@@ -140,13 +149,17 @@ def draw_block(block: BlockState, request: Request) -> Drawn:
     columns = keys, weights, importance
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]
-    drawn = values.take(rows, axis=0)
-    # Rows that are not drawn are checked by the first kernel that meets them.
-    largest = np.float64(_LARGEST if block.points.factors is None else math.inf)
-    if not -largest < drawn.min(initial=0) <= drawn.max(initial=0) < largest:
-        raise NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
+    drawn = values[rows] if is_sparse(values) else _checked(block, values.take(rows, axis=0))
     n_weighted = len(values) if weights is None else np.count_nonzero(weights)
     return Drawn(request.size, threshold, [(drawn, draws)], len(values), int(n_weighted))
+
+
+def _checked(block: BlockState, drawn: np.ndarray) -> np.ndarray:
+    """Dense rows that are not drawn are checked by the first kernel that meets them, and sparse ones as they load."""
+    largest = np.float64(_LARGEST if block.points.factors is None else math.inf)
+    if not -largest < drawn.min(initial=0) <= drawn.max(initial=0) < largest:
+        raise NotFiniteError(int((np.abs(block.block.values) < largest).all(axis=1).argmin()))
+    return drawn
 
 
 def _draw_keys(block: BlockState, request: Request) -> Drawn:

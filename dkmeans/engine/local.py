@@ -18,6 +18,7 @@ from dkmeans.engine.plan import Job, Plan, make_plan
 from dkmeans.engine.rows import Rows
 from dkmeans.engine.shard import Output, R, S, T, Work, add_up, lay_out, run_shard, split
 from dkmeans.engine.transform import Transform
+from dkmeans.kernels.matrices import SparseRows
 
 # A sample is cut by its shape alone, so that its sums, and the search that they steer, are the same
 # on any machine. More pieces would use more threads, and cost more on few.
@@ -136,4 +137,5 @@ def rows_of_sample(values: np.ndarray, weights: np.ndarray, transform: Transform
     reads = [DataNode(None, Block(values[each.slices], each, weights=weights[each.slices])) for each in regions]
     threads = min(len(regions), local_threads()) if threaded else 1
     backend = LocalBackend(Blocks(regions, reads), Plan(threads, len(regions), math.inf, records=len(regions)))
-    return Rows(backend, transform, n, d, values.itemsize, len(regions))
+    n_entries = values.nnz if isinstance(values, SparseRows) else None
+    return Rows(backend, transform, n, d, values.dtype.itemsize, len(regions), n_entries=n_entries)

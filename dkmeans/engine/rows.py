@@ -11,6 +11,10 @@ import numpy as np
 from dkmeans.engine.shard import Output, R, S, ShardStep, Step, T, Work, add_up
 from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
+from dkmeans.kernels.matrices import ENTRY_BYTES
+
+# So few values are quicker to go through than a sparse array is to make.
+_FEW_CENTER_VALUES = 1 << 16
 
 
 class Backend(Protocol):
@@ -54,6 +58,7 @@ class Rows:
     itemsize: int
     n_blocks: int
     spare_bytes: int = 0  # that each task may spend on its records
+    n_entries: int | None = None  # the values that sparse rows store; None for dense ones
     progress: Progress = field(default_factory=Progress)
 
     def __enter__(self) -> Self:
@@ -65,6 +70,17 @@ class Rows:
     @property
     def passes(self) -> int:
         return self.progress.passes
+
+    @property
+    def row_bytes(self) -> int:
+        """What a row takes in a sample, on average."""
+        if self.n_entries is None:
+            return self.n_features * max(self.itemsize, 4)
+        return ENTRY_BYTES * (self.n_entries // self.size + 1)
+
+    def suits_sparse_centers(self, k: int) -> bool:
+        """Whether a look at all k x d values would take longer than a pass over these rows, which are sparse."""
+        return self.n_entries is not None and k * self.n_features > max(self.n_entries, _FEW_CENTER_VALUES)
 
     def through(self, transform: Transform) -> Self:
         """The same blocks under another transform."""

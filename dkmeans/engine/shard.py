@@ -12,6 +12,7 @@ from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.kernels.dense.exact import NotFiniteError
+from dkmeans.kernels.matrices import dense
 
 S = TypeVar("S")  # the value that all blocks share in a pass
 R = TypeVar("R")  # what a step gives: a record that adds up with others, or a result for each row
@@ -117,7 +118,7 @@ def split(items: Sequence[T], count: int) -> list[Sequence[T]]:
 
 
 def _describe(state: BlockState, row: int) -> ParameterError:
-    values, place = state.block.values[row], state.block.locate(row)
+    values, place = dense(state.block.values[row : row + 1]), state.block.locate(row)
     if np.isnan(values).any():
         nodata = Parameter("nodata", np.nan, of="open_data")
         return ParameterError(f"Input contains NaN at {place}. To leave such rows out, pass ", nodata, ".")

@@ -10,6 +10,7 @@ from dkmeans.engine.transform import Transform
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.kernel import DenseKernel
 from dkmeans.kernels.dense.points import Points
+from dkmeans.kernels.matrices import are_equal
 from dkmeans.kernels.protocol import ASSIGNMENT_BYTES_A_ROW, Assignment, Kernel
 from dkmeans.kernels.totals import RunningTotals
 
@@ -43,8 +44,8 @@ class BlockState:
     def through(self, transform: Transform) -> Self:
         if transform.token != self._transform_token:
             self.kernel = transform.kernel(self.block.values, self.block.weights)
-            if transform.directions and not self.points.factors.all():  # A row of zeros has no direction.
-                self.block = self.block.select(self.points.factors != 0)
+            if transform.directions and not (directed := self.kernel.has_direction()).all():
+                self.block = self.block.select(directed)
                 return self.through(transform)
             self._transform_token, self._runs = transform.token, {}
         return self
@@ -71,7 +72,7 @@ class BlockState:
     def labels(self, centers: Centers) -> np.ndarray:
         """Each row's nearest center, from any run that has just measured these centers. Not to be written to."""
         for _, assignment in self._runs.copy().values():
-            if assignment.centers is centers.values or np.array_equal(assignment.centers, centers.values):
+            if are_equal(assignment.centers, centers.values):
                 return assignment.labels
         return self.kernel.nearest(centers)
 

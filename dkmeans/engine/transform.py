@@ -8,7 +8,10 @@ import numpy as np
 from dkmeans.kernels.dense.exact import inverse_lengths
 from dkmeans.kernels.dense.kernel import DenseKernel
 from dkmeans.kernels.dense.points import Points, as_points
+from dkmeans.kernels.matrices import SparseRows
 from dkmeans.kernels.protocol import Kernel
+from dkmeans.kernels.sparse.kernel import SparseKernel, cannot_standardize
+from dkmeans.kernels.sparse.points import as_sparse_points
 
 # Rounding there and back nearly always settles within two.
 _ROUND_TRIPS = 8
@@ -29,6 +32,10 @@ class Transform:
 
     def kernel(self, values: np.ndarray, weights: np.ndarray | None) -> Kernel:
         """The kernel for these rows. This is the one place that knows their kinds."""
+        if isinstance(values, SparseRows):
+            if self.mean is not None:
+                raise cannot_standardize()
+            return SparseKernel(values, as_sparse_points(values, weights, self.directions))
         return DenseKernel(self.points(values, weights))
 
     def points(self, values: np.ndarray, weights: np.ndarray | None) -> Points:

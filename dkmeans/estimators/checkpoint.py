@@ -91,7 +91,7 @@ class Checkpoint:
         return record
 
     def _write(self, runs: Sequence[Run], transform: Transform) -> None:
-        packed = _pack(runs)
+        packed = _pack([run.densified() for run in runs])
         attributes = {"call": self._call, "fingerprint": self._fingerprint, **packed.attributes}
         scaling: dict[str, Any] = (
             {} if transform.mean is None else {"mean": transform.mean, "scale": transform.deviation}

@@ -164,5 +164,5 @@ class KMeans(CenterModel):
             yield state
             while self.callback and reported < max(len(run.history) for run in state):
                 reported += 1
-                leader = best_of(state).result
+                leader = best_of(state).result.densified()
                 self.callback(Iteration(reported, rows.transform.to_input(leader.centers).copy(), leader.cost))

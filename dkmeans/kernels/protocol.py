@@ -54,6 +54,12 @@ class Kernel(Protocol):
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         """A few rows as dense float64 points, which could be centers."""
 
+    def take_all(self) -> np.ndarray:
+        """All the rows as float64 points, which could be centers. Sparse rows stay sparse."""
+
+    def has_direction(self) -> np.ndarray:
+        """Of rows that are scaled to length one, those that are not all zero."""
+
     def nearest(self, centers: Centers) -> np.ndarray:
         """Each row's label."""
 
@@ -74,6 +80,11 @@ class Kernel(Protocol):
 
     def moments(self) -> Moments:
         """Each feature's mean, variance and range."""
+
+    def transfer_rows(
+        self, labels: np.ndarray, others: np.ndarray, means: np.ndarray, weights: np.ndarray, sweeps: int
+    ) -> int:
+        """Hartigan's moves, to the cluster that `others` names or a better one. In place; gives their number."""
 
     def coast(self, start: np.ndarray, stopping: Stopping, bias: Bias, offset: float) -> Coasted | None:
         """Euclidean iterations on these rows alone, in compiled code; None where that would not be faster."""

@@ -13,7 +13,7 @@ from dkmeans.kernels.totals import SIZE, SQUARES, WEIGHT
 # Figures that agree this closely differ only by the order in which rows were added.
 ROUNDING = 1e-13
 # Rows this near their center, for its size, lie on it. The mean of very many of them can be off by the second.
-_ON_CENTER, _MEAN_OF_EQUALS = 2.0**-50, 1e-9
+ON_CENTER, _MEAN_OF_EQUALS = 2.0**-50, 1e-9
 
 
 class Bias(NamedTuple):
@@ -54,7 +54,7 @@ def move_to_means(
             continue
         for f in range(len(center)):
             mean[f] = (sums[j, f] + bias.sums[j, f] if biased else sums[j, f]) / weight
-        if tallies[j, SIZE] and tallies[j, SQUARES] <= own * (_squared_length(center) + offset**2) * _ON_CENTER**2:
+        if tallies[j, SIZE] and tallies[j, SQUARES] <= own * (_squared_length(center) + offset**2) * ON_CENTER**2:
             for f in range(len(center)):
                 if abs(mean[f] - center[f]) <= _MEAN_OF_EQUALS * (abs(center[f]) + offset):
                     mean[f] = center[f]

@@ -61,7 +61,9 @@ def davies_bouldin_score(X: object, labels: object) -> float:
     """
     with _labelled_rows(X, labels, Transform(), passes=True) as rows:
         clusters = _clusters(rows)
-        return dispersion.davies_bouldin(clusters.spreads, rows.map_reduce(_distance_sums, clusters))
+        # The rows that are left out go to one more cluster, which is dropped.
+        means = Centers(np.pad(clusters.spreads.means, ((0, 1), (0, 0))), L2())
+        return dispersion.davies_bouldin(clusters.spreads, rows.map_reduce(_distance_sums, (clusters.names, means)))
 
 
 def silhouette_score(
@@ -141,10 +143,10 @@ def _labels_of(block: BlockState) -> np.ndarray:
 
 def _total(block: BlockState, _shared: None) -> _Clusters:
     """Step: each cluster's spreads, taken about one of its own rows so that little cancels."""
-    points, (names, codes) = block.points, encode(_labels_of(block))
+    names, codes = encode(_labels_of(block))
     members = np.empty(len(names), np.int64)
     members[codes] = np.arange(len(codes))
-    anchors, kept = exact.take(points, members), is_kept(names)
+    anchors, kept = block.kernel.take(members), is_kept(names)
     totals = block_totals(block, Centers(anchors, L2()), codes.astype(np.int32))
     with np.errstate(invalid="ignore", over="ignore"):
         spreads = Spreads.of(Clustering(anchors, totals, math.nan))[kept]
@@ -153,13 +155,13 @@ def _total(block: BlockState, _shared: None) -> _Clusters:
     return _Clusters(names[kept], spreads)
 
 
-def _distance_sums(block: BlockState, clusters: _Clusters) -> np.ndarray:
+def _distance_sums(block: BlockState, shared: tuple[np.ndarray, Centers]) -> np.ndarray:
     """Step: each cluster's sum of distances from its mean."""
     names, codes = encode(_labels_of(block))
-    # The rows that are left out go to one more cluster, which is dropped.
-    k, places = len(clusters.names), {name: place for place, name in enumerate(clusters.names.tolist())}
+    known, means = shared
+    k, places = len(known), {name: place for place, name in enumerate(known.tolist())}
     labels = np.array([places.get(name, k) for name in names.tolist()], np.int32)[codes]
-    return dispersion.distance_sums(block.points, np.pad(clusters.spreads.means, ((0, 1), (0, 0))), labels)[:k]
+    return dispersion.distance_sums(block.kernel, means, labels)[:k]
 
 
 def _draw_kept(block: BlockState, request: Request) -> Drawn:
@@ -170,8 +172,7 @@ def _draw_kept(block: BlockState, request: Request) -> Drawn:
 
 
 def _check_finite(block: BlockState) -> None:
-    points = block.points
-    origin = np.zeros((1, points.values.shape[1]))
-    squares = exact.reduced_distances(points, L2(), origin, np.zeros(points.size, np.int32))
+    origin = Centers(np.zeros((1, block.kernel.n_features)), L2())
+    squares = block.kernel.reduced_distances(origin, np.zeros(block.kernel.size, np.int32))
     if (bad := ~np.isfinite(squares) & is_kept(_labels_of(block))).any():
         raise exact.NotFiniteError(int(bad.argmax()))

@@ -14,8 +14,8 @@ from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Drawn, Request, draw_block, new_seed
 from dkmeans.algorithms.seeding import sample_limit
 from dkmeans.engine import Additive, BlockState, Rows
-from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.norms import L2
 from dkmeans.selection.choice import LEAST_SHARE, recommend
 
 # Rows behind the silhouettes. More are steadier, at their square in time.
@@ -46,7 +46,7 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     spreads = [Spreads.of(each) for each in clusterings]
     size = min(max(_DIP_ROWS, _DIP_ROWS_A_CENTER * ks[-1]), sample_limit(rows, ks[-1]))
     rarity = functools.partial(_rarity, centers[-1], spreads[-1].weights)
-    fits = [(prepared, each.means) for prepared, each in zip(centers, spreads, strict=True)]
+    fits = [(prepared, Centers(each.means, L2())) for prepared, each in zip(centers, spreads, strict=True)]
     survey = rows.map_reduce(_survey, (Request(size, new_seed(rng), importance=rarity), fits))
     sample = survey.drawn.sample(rows.transform)
 
@@ -54,10 +54,10 @@ def score(rows: Rows, clusterings: list[Clustering], metric: Metric, rng: np.ran
     davies_bouldin = np.array([dispersion.davies_bouldin(*both) for both in zip(spreads, sums, strict=True)])
     calinski_harabasz = np.array([dispersion.calinski_harabasz(each, survey.drawn.n_weighted) for each in spreads])
     head = sample.head(max(_SILHOUETTE_ROWS, _SILHOUETTE_ROWS_A_CENTER * ks[-1]))
-    silhouette = silhouettes(rows, head, [nearest(head.points, each) for each in centers], metric)
+    silhouette = silhouettes(rows, head, [head.kernel.nearest(each) for each in centers], metric)
 
     # Data that the largest k fits exactly is a few repeated rows, and those are its groups.
-    if spreads[-1].within > LEAST_SHARE * spreads[-1].between:
+    if rows.n_entries is None and spreads[-1].within > LEAST_SHARE * spreads[-1].between:
         sample = without_steps(sample, rng)
     dip_at = functools.cache(lambda k: faintest_dip(sample, clusterings[ks.index(k)], metric))
     best_k = recommend(ks, dip_at, calinski_harabasz)
@@ -69,7 +69,7 @@ def _rarity(centers: Centers, cluster_weights: np.ndarray, block: BlockState) ->
     return np.divide(1, cluster_weights, out=np.ones(len(centers)), where=cluster_weights > 0)[block.labels(centers)]
 
 
-def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, np.ndarray]]]) -> _Survey:
+def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, Centers]]]) -> _Survey:
     request, fits = shared
-    sums = [dispersion.distance_sums(block.points, means, block.labels(centers)) for centers, means in fits]
+    sums = [dispersion.distance_sums(block.kernel, means, block.labels(centers)) for centers, means in fits]
     return _Survey(draw_block(block, request), np.concatenate(sums))

@@ -11,7 +11,6 @@ from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.kernels.dense import pairwise
-from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.norms import L2
@@ -48,13 +47,13 @@ def faintest_dip(sample: Sample, clustering: Clustering, metric: Metric) -> Dip:
     neighbours = (between + np.diag(np.full(k, np.inf))).argmin(axis=1)
     if not (clustering.totals.weights.all() and between[neighbours, range(k)].all()):
         return _NO_DIP
-    labels = nearest(sample.points, metric.prepare(clustering.centers))
+    labels = sample.kernel.nearest(metric.prepare(clustering.centers))
 
     def count(own: int, other: int) -> np.ndarray:
         """The own cluster's count of rows at its mean and halfway, each with its variance."""
         rows = np.flatnonzero(labels == own)
-        points = sample.transform.points(sample.values[rows], None)
-        squares = np.square(pairwise.distances(points, means)[:, : len(rows)], dtype=float)
+        kernel = sample.transform.kernel(sample.values[rows], None)
+        squares = np.square(kernel.distances(means)[:, : len(rows)], dtype=float)
         shares = sample.draws["weight"][rows] / clustering.totals.weights[own]
         slabs = _slabs(squares, between, shares, own, other)
         return np.array([[weights.sum(), (weights**2).sum()] for weights in slabs * sample.weights[rows]])

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, squared_lengths
-from dkmeans.kernels.dense import exact, pairwise
+from dkmeans.algorithms.clustering import Clustering
+from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import Points, as_points
+from dkmeans.kernels.dense.points import as_points
+from dkmeans.kernels.matrices import squared_lengths
 from dkmeans.kernels.norms import L2
+from dkmeans.kernels.protocol import Kernel
 
 # Means that are compared with all the others at once: few enough to stay in the cache.
 _STRIP_CLUSTERS = 64
@@ -59,10 +61,10 @@ def calinski_harabasz(spreads: Spreads, n_rows: int) -> float:
     return spreads.between / spreads.within * (n_rows - k) / (k - 1) if spreads.within else 1.0
 
 
-def distance_sums(points: Points, means: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def distance_sums(kernel: Kernel, means: Centers, labels: np.ndarray) -> np.ndarray:
     """For each cluster, the weighted sum of its rows' distances from its mean."""
-    distances = exact.reduced_distances(points, L2(), means, labels)
-    return np.bincount(labels, points.weighted(np.sqrt(distances, out=distances)), len(means))
+    distances = kernel.reduced_distances(means, labels)
+    return np.bincount(labels, kernel.weighted(np.sqrt(distances, out=distances)), len(means))
 
 
 def davies_bouldin(spreads: Spreads, sums: np.ndarray) -> float:

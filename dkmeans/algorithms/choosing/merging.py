@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering, squared_lengths
+from dkmeans.algorithms.clustering import Clustering
+from dkmeans.kernels.matrices import squared_lengths
 
 
 def merge(clustering: Clustering, k: int, skip: int = 0) -> np.ndarray:

@@ -7,10 +7,8 @@ from scipy import sparse
 
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Sample
-from dkmeans.engine import Rows
-from dkmeans.kernels.dense import exact, pairwise
+from dkmeans.engine import Rows, Transform
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import as_points
 
 # Distances are made for a strip of this many rows at a time: a narrower one stays in the cache,
 # and a wider one spends less time in Python.
@@ -35,7 +33,7 @@ def silhouettes(rows: Rows, sample: Sample, labellings: list[np.ndarray], metric
     codes = [np.unique(labels, return_inverse=True)[1] for labels in labellings]
     counts = np.array([each.max() + 1 for each in codes])
     firsts = counts.cumsum() - counts
-    points = exact.take(sample.points, slice(None))
+    points = sample.kernel.take_all()
     shared = _Labelled(metric.prepare(points), sample.weights, metric, np.array(codes) + firsts[:, None], firsts)
     strips = np.arange(0, size, _STRIP_ROWS)
     tasks = np.array_split(strips, min(size**2 // _TASK_DISTANCES + 1, _MAX_TASKS))
@@ -53,8 +51,8 @@ def _sum_strips(labelled: _Labelled, strips: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(clusters))
     for first in strips:
         strip = slice(first, first + _STRIP_ROWS)
-        points = as_points(everyone.values[strip])
-        distances = (members @ metric.from_norm(pairwise.distances(points, everyone)))[:, : points.size]
+        points = Transform().kernel(everyone.values[strip], None)
+        distances = (members @ metric.from_norm(points.distances(everyone)))[:, : points.size]
         own = clusters[:, strip], np.arange(points.size)
         company = totals[own[0]] - weights[strip]
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -22,8 +22,6 @@ from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.seeding.search import Search
 from dkmeans.algorithms.seeding.starts import Start
 from dkmeans.engine import Rows
-from dkmeans.kernels.dense import exact
-from dkmeans.kernels.dense.assign import nearest
 
 # Rows that judge between rival starts: enough to tell costs apart that differ by a thousandth.
 _JUDGING_ROWS = 1 << 17
@@ -52,6 +50,8 @@ def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
     """Starting centers for each of the ascending `ks`: from its own search, or by merging those of a larger k."""
     sample, tasks = _prepare(rows, ks, metric, rng)
     judges = sample.head(max(_JUDGING_ROWS, tasks[-1].search_size))
+    if rows.suits_sparse_centers(ks[-1]):  # Merging so many features would take longer than a search.
+        return rows.parallel(starts.search, sample, tasks)
     own = _worth_a_search(ks, len(sample))
     found = dict(zip(own, _search(rows, judges, [tasks[n] for n in own], rng), strict=True))
     gaps = [range(low + 1, high) for low, high in itertools.pairwise([-1, *own]) if high > low + 1]
@@ -115,8 +115,7 @@ def _prepare(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
 
 
 def _split(plusplus: PlusPlus, centers: np.ndarray, k: int) -> np.ndarray:
-    points, metric = plusplus.sample.points, plusplus.metric
-    reduced = exact.reduced_distances(points, metric.norm, centers, nearest(points, metric.prepare(centers)))
+    reduced = plusplus.sample.kernel.rank(plusplus.metric.prepare(centers), 1)[1][:, 0]
     return plusplus.extend(centers, reduced, k - len(centers))
 
 

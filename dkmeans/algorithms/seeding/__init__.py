@@ -16,7 +16,6 @@ from dkmeans.algorithms.sampling import Request, Sample, draw, draw_by_weight, n
 from dkmeans.algorithms.seeding import starts
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.engine import BlockState, Rows
-from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.hashes import row_hashes
 
@@ -37,7 +36,7 @@ _MAX_PASSES = 8
 
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, that many rows drawn by weight, different in value as far as the sample allows."""
-    affordable = max(_SAMPLE_BYTES // (rows.n_features * max(rows.itemsize, 4)), max(ks) + max(ks) // 4)
+    affordable = max(_SAMPLE_BYTES // rows.row_bytes, max(ks) + max(ks) // 4)
     sample = plain_sample(rows, min(4 * sum(ks) + 1024, affordable), max(ks), rng)
     return [distinct_rows(sample, k, rng) for k in ks]
 
@@ -47,7 +46,7 @@ def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarra
     order = np.argsort(rng.exponential(size=len(sample)) / sample.weights)
     repeated = np.ones(len(order), bool)
     repeated[np.unique(hashes[order], return_index=True)[1]] = False
-    return exact.take(sample.points, np.resize(order[np.argsort(repeated, kind="stable")], k))
+    return sample.kernel.take(np.resize(order[np.argsort(repeated, kind="stable")], k))
 
 
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
@@ -69,7 +68,7 @@ def start_tasks(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Ge
 
 
 def sample_limit(rows: Rows, k: int) -> int:
-    return max(_SAMPLE_BYTES // (rows.n_features * max(rows.itemsize, 4) + 32), _LEAST_ROWS_A_CENTER * k)
+    return max(_SAMPLE_BYTES // (rows.row_bytes + 32), _LEAST_ROWS_A_CENTER * k)
 
 
 def search_size(rows: Rows, k: int) -> int:

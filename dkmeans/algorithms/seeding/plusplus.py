@@ -7,9 +7,7 @@ import numpy as np
 
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Sample
-from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.moves import adopt_best
-from dkmeans.kernels.dense.pairwise import distances
 
 # Candidates for several centers are drawn and measured together, while they are few beside those in place.
 _BATCH_SHARE = 0.125
@@ -25,28 +23,28 @@ class PlusPlus:
     farthest: bool = False  # whether to try the farthest row too, which a rare cluster's cost may not get drawn
 
     def start(self, k: int) -> np.ndarray:
-        points = self.sample.points
-        first = exact.take(points, self._draw(points.weights, 1))
-        reduced = exact.reduced_distances(points, self.metric.norm, first, np.zeros(points.size, np.int32))
+        kernel = self.sample.kernel
+        first = kernel.take(self._draw(self.sample.weights, 1))
+        reduced = kernel.reduced_distances(self.metric.prepare(first), np.zeros(kernel.size, np.int32))
         return self.extend(first, reduced, k - 1)
 
     def extend(self, centers: np.ndarray, reduced: np.ndarray, count: int) -> np.ndarray:
         """Add rows as centers, each the best of some that are drawn by their cost. Overwrites `reduced`."""
-        points, squared = self.sample.points, self.metric.norm.exponent == 2
+        kernel, weights, squared = self.sample.kernel, self.sample.weights, self.metric.norm.exponent == 2
         chosen: list[int] = []
         while (missing := count - len(chosen)) > 0:
             share = (len(centers) + len(chosen)) * _BATCH_SHARE
-            batch = math.ceil(min(missing, share, _BATCH_DISTANCES / (self.trials * points.size)))
-            drawn = self._draw(points.weights * reduced, batch * self.trials)
+            batch = math.ceil(min(missing, share, _BATCH_DISTANCES / (self.trials * kernel.size)))
+            drawn = self._draw(weights * reduced, batch * self.trials)
             if self.farthest:
                 drawn[0] = reduced.argmax()
-            measured = distances(points, self.metric.prepare(exact.take(points, drawn)))
+            measured = kernel.distances(self.metric.prepare(kernel.take(drawn)))
             # A candidate takes all of its own row's cost, but not that of the rows which that one stands for.
-            unearned = (points.weights[drawn] - self.sample.draws["weight"][drawn]) * reduced[drawn]
+            unearned = (weights[drawn] - self.sample.draws["weight"][drawn]) * reduced[drawn]
             for low in range(0, len(drawn), self.trials):
                 some = slice(low, low + self.trials)
-                chosen.append(drawn[low + adopt_best(measured[some], squared, unearned[some], points.weights, reduced)])
-        return np.concatenate([centers, exact.take(points, np.array(chosen, int))])
+                chosen.append(drawn[low + adopt_best(measured[some], squared, unearned[some], weights, reduced)])
+        return np.concatenate([centers, kernel.take(np.array(chosen, int))])
 
     def _draw(self, odds: np.ndarray, count: int) -> np.ndarray:
         running = odds.cumsum()

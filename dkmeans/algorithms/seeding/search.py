@@ -17,13 +17,11 @@ from dkmeans.algorithms.lloyd import Rules
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.engine import Rows
-from dkmeans.kernels.dense import exact
-from dkmeans.kernels.dense.moves import transfer_rows
 
 # Each of these buys a slightly lower cost with proportionally more time.
 _TRIALS, _START_ROWS_A_CENTER = 4, 256
 _ITERATIONS_IN, _ITERATIONS_OUT, _HARTIGAN_SWEEPS = 5, 15, 5
-_MAX_FAILURES = 8
+_SPARSE_SWEEPS, _MAX_FAILURES = 30, 8
 # The first breath's share of k, and what is left of a breath after it fails.
 _FIRST_DEPTH, _DEPTH_DECAY = 0.15, 0.75
 # A smaller relative shift ends a run, and a smaller relative gain is a failure.
@@ -32,13 +30,16 @@ _TOL = 1e-4
 
 class Search:
     def __init__(self, sample: Sample, rows: Rows, metric: Metric, rng: np.random.Generator) -> None:
-        self.points, self.rows, self.metric = sample.points, rows, metric
+        self.kernel, self.weights, self.rows, self.metric = sample.kernel, sample.weights, rows, metric
         self.plusplus = PlusPlus(sample, metric, rng, _TRIALS, farthest=True)
 
     def run(self, k: int, max_passes: float) -> np.ndarray:
         """Good centers, from as many breaths as help or as fit in `max_passes` over the sample."""
         head = self.plusplus.sample.head(_START_ROWS_A_CENTER * k)
-        best = self.settle(replace(self.plusplus, sample=head).start(k))
+        start = replace(self.plusplus, sample=head).start(k)
+        if self.rows.suits_sparse_centers(k):
+            return self._by_moves_alone(start)
+        best = self.settle(start)
         reduced = self._own_reduced(best)
         depth, failures = k * _FIRST_DEPTH, 0
         patience = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
@@ -52,9 +53,15 @@ class Search:
                 best, reduced = trial, self._own_reduced(trial)
         return best.centers
 
+    def _by_moves_alone(self, centers: np.ndarray) -> np.ndarray:
+        """Among very many features a breath is dear, and Hartigan's moves gain far more than Lloyd's iterations."""
+        labels = self.kernel.nearest(self.metric.prepare(centers))
+        self.kernel.transfer_rows(labels, labels, centers, np.empty(len(centers)), _SPARSE_SWEEPS)
+        return self.metric.project(centers)
+
     def _breathe_out(self, clustering: Clustering, k: int, *, keep_newest: bool) -> np.ndarray:
         """Remove the centers that would be missed least, but not both a center and its main heir."""
-        grown, weights = len(clustering.centers), self.points.weights
+        grown, weights = len(clustering.centers), self.weights
         labels, others = self._two_nearest(clustering)
         losses = weights * (self._reduced_distances(clustering, others) - self._reduced_distances(clustering, labels))
         removed: list[int] = []
@@ -72,7 +79,7 @@ class Search:
         if not self.metric.least_squares or len(centers) == 1:
             return clustering
         means, weights = clustering.means, clustering.totals.weights.copy()
-        moved = transfer_rows(self.points, *self._two_nearest(clustering), means, weights, _HARTIGAN_SWEEPS)
+        moved = self.kernel.transfer_rows(*self._two_nearest(clustering), means, weights, _HARTIGAN_SWEEPS)
         return self.metric.measure(self.rows, {0: means})[0] if moved else clustering
 
     def _converge(self, centers: np.ndarray, max_iter: int) -> Clustering:
@@ -89,4 +96,4 @@ class Search:
         return self._reduced_distances(clustering, self._labels(clustering))
 
     def _reduced_distances(self, clustering: Clustering, labels: np.ndarray) -> np.ndarray:
-        return exact.reduced_distances(self.points, self.metric.norm, clustering.centers, labels)
+        return self.kernel.reduced_distances(self.metric.prepare(clustering.centers), labels)

@@ -23,7 +23,6 @@ from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.spectral import cuts
 from dkmeans.engine import Additive, BlockState, Rows
 from dkmeans.kernels.dense import pairwise
-from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.totals import Totals
@@ -63,7 +62,7 @@ def cluster(
     surveys = rows.map_reduce(_survey, candidates)
     with threadpool_limits(1):  # BLAS threads would go on spinning while the kernels need the cores.
         found = [cuts.cut(_graph(each, surveys[n]), k) for n, each in enumerate(candidates)]
-    labellings = [cut.labels[nearest(sample.points, each)] for cut, each in zip(found, candidates, strict=True)]
+    labellings = [cut.labels[sample.kernel.nearest(each)] for cut, each in zip(found, candidates, strict=True)]
     best = cuts.most_backed(labellings, [cut.clarity for cut in found], k)
     result = metric.clustering(runs[best].centers, surveys[best].totals)
     return replace(runs[best], latest=result), _largest_first(found[best].labels, result, k)

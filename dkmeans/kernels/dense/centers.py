@@ -11,6 +11,7 @@ from dkmeans.kernels.dense import axes, panels
 from dkmeans.kernels.dense.points import Points, writable
 from dkmeans.kernels.dense.screens import Differences, Frame, Screen
 from dkmeans.kernels.dense.tree import Tree, build_tree
+from dkmeans.kernels.matrices import is_sparse
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
 
 T = TypeVar("T")
@@ -44,10 +45,14 @@ class Method(NamedTuple):
 
 
 class Centers:
-    """Float64 centers under a norm. Screens suit the CPU, so each process makes its own, once."""
+    """Float64 centers under a norm. Screens suit the CPU, so each process makes its own, once.
+
+    Beside sparse rows the values may be sparse too.
+    """
 
     def __init__(self, values: np.ndarray, norm: Norm) -> None:
-        self.values, self.norm = writable(values), norm
+        self.values: np.ndarray = values if is_sparse(values) else writable(values)
+        self.norm = norm
         self._made: dict[object, object] = {}
         self._lock = threading.Lock()
         self._rows_seen = 0  # Tells when a costly screen is worth making. A lost update only delays that.
@@ -66,14 +71,14 @@ class Centers:
         (k, d), precision = self.values.shape, points.unscaled_precision
         self._rows_seen += points.size
         if coarse and _suits_tree(k, d) and isinstance(self.norm, L1 | L2 | LMax) and self._rows_seen >= _TREE_MIN_ROWS:
-            yield Method(self._once("tree", lambda: build_tree(self.values)), k / 128)
+            yield Method(self.once("tree", lambda: build_tree(self.values)), k / 128)
         if coarse and _suits_bytes(k, d) and isinstance(self.norm, L2):
             frame = self._frame(precision)
-            whole = self._once(("bytes", precision), lambda: panels.in_bytes(self.values, frame))
+            whole = self.once(("bytes", precision), lambda: panels.in_bytes(self.values, frame))
             if axes.may_pay(k, d, self._rows_seen):
-                leading = self._once("axes", lambda: axes.leading_axes(self.values, frame.origin, frame.unit, points))
+                leading = self.once("axes", lambda: axes.leading_axes(self.values, frame.origin, frame.unit, points))
                 if len(leading):
-                    heads = self._once(("heads", precision), lambda: panels.along_axes(self.values, whole, leading))
+                    heads = self.once(("heads", precision), lambda: panels.along_axes(self.values, whole, leading))
                     yield Method(_allow_for_factors(heads, points), k / 32)
             yield Method(_allow_for_factors(whole, points), k / 16)
         yield Method(self.screen(points), np.inf)
@@ -82,20 +87,20 @@ class Centers:
         """The float32 screen for these points."""
         if isinstance(self.norm, L2) and self.values.shape[1] <= _PRODUCTS_MAX_FEATURES:
             precision = points.unscaled_precision
-            screen = self._once(("products", precision), lambda: panels.products(self.values, precision))
+            screen = self.once(("products", precision), lambda: panels.products(self.values, precision))
             return _allow_for_factors(screen, points)
         frame = self._frame(points.precision)
-        return self._once(("differences", points.precision), lambda: panels.differences(self.values, frame, self.norm))
+        return self.once(("differences", points.precision), lambda: panels.differences(self.values, frame, self.norm))
 
     def distance_screen(self, points: Points) -> Differences:
         """A screen whose scores are the reduced distances themselves, as precise as the points."""
         frame = self._frame(points.precision)
-        return self._once(("plain", points.precision), lambda: panels.plain_distances(self.values, frame, self.norm))
+        return self.once(("plain", points.precision), lambda: panels.plain_distances(self.values, frame, self.norm))
 
     def _frame(self, precision: panels.Precision) -> Frame:
-        return self._once(("frame", precision), lambda: panels.new_frame(self.values, precision))
+        return self.once(("frame", precision), lambda: panels.new_frame(self.values, precision))
 
-    def _once(self, key: object, make: Callable[[], T]) -> T:
+    def once(self, key: object, make: Callable[[], T]) -> T:
         if key not in self._made:
             with self._lock:
                 if key not in self._made:

@@ -9,6 +9,7 @@ from dkmeans.kernels.dense.assignment import DenseAssignment
 from dkmeans.kernels.dense.centers import Centers, suits_products
 from dkmeans.kernels.dense.coasting import coast
 from dkmeans.kernels.dense.moments import moments
+from dkmeans.kernels.dense.moves import transfer_rows
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.dense.totals import accumulate
 from dkmeans.kernels.moments import Moments
@@ -35,6 +36,12 @@ class DenseKernel:
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         return exact.take(self.points, rows)
 
+    def take_all(self) -> np.ndarray:
+        return self.take(slice(None))
+
+    def has_direction(self) -> np.ndarray:
+        return self.points.factors != 0
+
     def nearest(self, centers: Centers) -> np.ndarray:
         return assign.nearest(self.points, centers)
 
@@ -55,6 +62,11 @@ class DenseKernel:
 
     def moments(self) -> Moments:
         return moments(self.points)
+
+    def transfer_rows(
+        self, labels: np.ndarray, others: np.ndarray, means: np.ndarray, weights: np.ndarray, sweeps: int
+    ) -> int:
+        return transfer_rows(self.points, labels, others, means, weights, sweeps)
 
     def coast(self, start: np.ndarray, stopping: Stopping, bias: Bias, offset: float) -> Coasted | None:
         return coast(self.points, start, stopping, bias, offset) if suits_products(*start.shape) else None
