@@ -46,3 +46,7 @@ class ParameterError(ValueError):
     def worded(self, word: Callable[[Parameter], str]) -> str:
         """The message, with each parameter as `word` writes it."""
         return "".join(word(part) if isinstance(part, Parameter) else part for part in self.parts)
+
+
+class ExistsError(ParameterError, FileExistsError):
+    """An output is already there."""

@@ -12,7 +12,7 @@ import zarr
 from dkmeans import KMeans, load_model
 from dkmeans.cli import main
 from dkmeans.estimators.saving import save_model
-from dkmeans.storage import Target, write_labels
+from dkmeans.storage import LabelMap, Target, write_labels
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, task_count, wait_until
 
 TRIALS = int(os.environ.get("REPEATS", 20))
@@ -35,7 +35,7 @@ def disturbed_job(cluster, client, store, output, seed):
     model = KMeans(**FIT, random_state=seed, callback=strike).fit(store)
     client.wait_for_workers(2)
     cluster.set_trap("label")
-    write_labels(model.labels_, Target(output))
+    write_labels(LabelMap.of(model.labels_), Target(output))
     assert not cluster.traps_left()
     return model
 

@@ -13,21 +13,15 @@ from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
-from dkmeans.cli.arguments import parse
+from dkmeans.cli.arguments import as_option, parse
 from dkmeans.cli.terminal import Terminal
+from dkmeans.errors import ParameterError
 
 _INTERRUPTED = 130
 # Errors of these kinds explain themselves; any other is shown with the name of its type.
 _EXPLAINED = (ImportError, OSError, RuntimeError, TypeError, ValueError)
 # The library's messages name its parameters; here they are options.
-_AS_OPTIONS = {
-    r"open_data\(\.\.\., nodata=np\.nan\)": "--nodata nan",
-    r"to open_data as nodata=": "as --nodata",
-    r"overwrite=True \(--overwrite\)": "--overwrite",
-    r"with features=": "with --features",
-    r"^features=": "--features ",
-    r"^random_state\b": "--seed",
-}
+_AS_OPTIONS = {r"with features=": "with --features", r"^features=": "--features "}
 
 
 def program() -> int:
@@ -51,7 +45,9 @@ def main(argv: Sequence[str] | None = None, load: Callable[[str], ModuleType] = 
         if sys.flags.dev_mode:
             raise
         kind = "" if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: "
-        terminal.say(f"dkmeans: error: {kind}{_in_options(str(error))}")
+        terminal.say(
+            f"dkmeans: error: {kind}{_in_options(error.worded(as_option) if isinstance(error, ParameterError) else str(error))}"
+        )
         return 1
     return 0
 

@@ -8,11 +8,14 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from dkmeans.cli.terminal import Terminal
+from dkmeans.errors import Parameter
 from dkmeans.version import __version__
 
 ALGORITHMS = {"lloyd": "KMeans", "minibatch": "MiniBatchKMeans", "spectral": "SpectralKMeans"}
 
 _MISUSED = 2
+# The parameters whose options have other names.
+_OPTIONS = {"n_clusters": "-k", "random_state": "--seed", "sample_weight": "--weights", "n": "--top"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +45,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if unknown:  # Left to argparse, this would point at the help that lists no options.
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(unknown)}")
     return args
+
+
+def as_option(parameter: Parameter) -> str:
+    """A parameter of the library, as it is given here."""
+    option, value = _OPTIONS.get(parameter.name, f"--{parameter.name.replace('_', '-')}"), parameter.value
+    if value is None or value is ... or value is True:
+        return option
+    if isinstance(value, dict):
+        settings = {name: str(each).lower() if isinstance(each, bool) else each for name, each in value.items()}
+        return " ".join(f"{option} {name}={'' if each is ... else each}" for name, each in settings.items())
+    return f"{option} {','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:

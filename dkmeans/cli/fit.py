@@ -4,11 +4,13 @@ from argparse import Namespace
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
 from dkmeans import estimators
 from dkmeans.cli.arguments import ALGORITHMS
 from dkmeans.cli.inputs import describe_input, open_input, parameters, read_centers, target_for
 from dkmeans.cli.pictures import picture_target, write_fit
+from dkmeans.cli.predict import write_with_columns
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
 from dkmeans.data.catalog import listing
@@ -16,7 +18,8 @@ from dkmeans.data.location import Location
 from dkmeans.engine.cluster import running_on
 from dkmeans.estimators.saving import describe, fitted_attributes
 from dkmeans.model.parameters import INITS
-from dkmeans.storage import Target, check_label_target, strict_json, write_labels, write_record
+from dkmeans.storage import LabelMap, Target, check_label_target, strict_json, write_record
+from dkmeans.storage.pieces import ignore
 
 
 def run(args: Namespace) -> Summary:
@@ -36,16 +39,16 @@ def run(args: Namespace) -> Summary:
         model.set_params(init=read_centers(Location.of(args.init, args.storage_options), data))
     table = target_for(args.labels, args) if args.labels else None
     if table:
-        check_label_target(table, ndim=data.map_ndim, keeps_columns=bool(args.keep))
+        check_label_target(table, LabelMap(np.broadcast_to(0, data.shape)), keeps_columns=bool(args.keep))
 
     with running_on(workers=args.workers, scheduler=args.scheduler):
         model.fit(data)
         with labelling(data) as progress:
-            write_record(describe(model), result, model.labels_, progress.watch)
+            write_record(describe(model), result, LabelMap.of(model.labels_), progress.watch)
         if picture:
             write_fit(picture, model, data, data.wrap(_stored_labels(result)))
     if table:
-        write_labels(_stored_labels(result), table, data.columns(args.keep) if args.keep else None)
+        write_with_columns(LabelMap.of(data.wrap(_stored_labels(result))), table, data, args.keep, ignore)
     return describe_input(data, model.n_missing_) | _describe_model(model, result)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 from tqdm import tqdm
 
 from dkmeans.data import Data
+from dkmeans.storage.pieces import Tally
 
 # A job shorter than this needs no bar.
 QUIET_SECONDS = 1
@@ -19,9 +19,9 @@ class Progress:
     bar: tqdm
     n_missing: int = 0
 
-    def watch(self, labels: np.ndarray) -> None:
-        self.n_missing += int(np.count_nonzero(labels < 0))
-        self.bar.update(labels.size)
+    def watch(self, tally: Tally) -> None:
+        self.n_missing += tally.n_rows - int(tally.sizes.sum())
+        self.bar.update(tally.n_rows)
 
 
 @contextmanager

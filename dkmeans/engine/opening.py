@@ -49,8 +49,8 @@ def open_rows(
     job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes, output_bytes, views, kept_bytes)
     nbytes = job.n_rows * (row_bytes + output_bytes)
 
-    get = _current_scheduler() if data.lazy else dask.threaded.get
-    scheduler = _cluster_of(get)
+    get = current_scheduler() if data.lazy else dask.threaded.get
+    scheduler = cluster_of(get)
     workers = scheduler.workers() if scheduler else {}
     tiny = nbytes + job.center_bytes < _TINY_BYTES and memory_limit == "auto"
     machine = Machine(1 << 30, local_threads()) if tiny else survey(memory_limit, workers)
@@ -67,7 +67,7 @@ def open_rows(
 
     backend: Backend
     if not data.lazy:  # Its weights may be lazy all the same.
-        backend = LocalBackend(blocks, planned, (job, machine), _current_scheduler() if blocks.graph else None)
+        backend = LocalBackend(blocks, planned, (job, machine), current_scheduler() if blocks.graph else None)
     elif get in (dask.threaded.get, dask.local.get_sync):
         threaded = functools.partial(get, num_workers=planned.threads) if get is dask.threaded.get else get
         backend = LocalBackend(blocks, planned, (job, machine), threaded if blocks.graph else None, partition)
@@ -85,11 +85,11 @@ def open_rows(
     return Rows(backend, transform, job.n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
 
 
-def _current_scheduler() -> Get:
+def current_scheduler() -> Get:
     return dask.base.get_scheduler() or dask.threaded.get
 
 
-def _cluster_of(get: Get) -> "Scheduler | None":
+def cluster_of(get: Get) -> "Scheduler | None":
     """The cluster behind a scheduler. `distributed` is slow to import, and without it there is none."""
     client = getattr(get, "__self__", None)
     if "distributed" not in sys.modules or not isinstance(client, sys.modules["distributed"].Client):

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.data import FeatureSchema
 from dkmeans.data.location import Location
-from dkmeans.storage import Record, Target, read_record, write_record
+from dkmeans.storage import LabelMap, Record, Target, read_record, write_record
 
 # They belong to one call, and the path of a checkpoint may hold credentials.
 _UNSTORED_PARAMETERS = ("callback", "checkpoint")
@@ -66,7 +66,11 @@ def save_model(
     storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Store a fitted `model`, and beside it `labels` if they are given."""
-    write_record(describe(model), Target(path, overwrite, dict(storage_options or {})), labels)
+    write_record(
+        describe(model),
+        Target(path, overwrite, dict(storage_options or {})),
+        None if labels is None else LabelMap.of(labels),
+    )
 
 
 def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None = None) -> Any:

@@ -2,6 +2,9 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from dkmeans.algorithms import spectral
 from dkmeans.data import Data
@@ -101,4 +104,6 @@ class SpectralKMeans(CenterModel):
     def _cluster(self, data: Data, rows: Rows) -> Fit:
         metric, rng = self.settings().metric, generator(self.random_state)
         run, landmark_labels = spectral.cluster(rows, self.n_clusters, self._given_landmarks(), metric, rng)
-        return fitting.summarize(data, rows, run, metric, landmark_labels)
+        fit = fitting.summarize(data, rows, run, metric, landmark_labels)
+        # Repeated rows can leave the last clusters without a landmark.
+        return replace(fit, sizes=np.pad(fit.sizes, (0, self.n_clusters - len(fit.sizes))))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from dkmeans.colors import palette
 from dkmeans.extras import require
-from dkmeans.plot.style import name_axes, new_axes, palette, whole_ticks
+from dkmeans.plot.style import name_axes, new_axes, whole_ticks
 
 # Cells drawn along each side: enough for a page-wide figure at 300 dots an inch.
 _MOST_CELLS = 2000

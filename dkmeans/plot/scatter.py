@@ -8,12 +8,13 @@ from scipy.spatial.distance import cdist
 
 from dkmeans.algorithms.clustering import LABELS, check_weight, label
 from dkmeans.algorithms.sampling import Sample, draw_by_weight
+from dkmeans.colors import palette
 from dkmeans.estimators import KMeans, SpectralKMeans
 from dkmeans.estimators.base import CenterModel
 from dkmeans.extras import require
 from dkmeans.model import labelling
 from dkmeans.plot.projection import Projection, project
-from dkmeans.plot.style import INK, name_axes, new_axes, open_frame, palette
+from dkmeans.plot.style import INK, name_axes, new_axes, open_frame
 
 # More dots only hide each other. Very wide rows are fewer, so that the sample stays within 32 MB.
 _MOST_DOTS, _MOST_VALUES = 10_000, 1 << 22

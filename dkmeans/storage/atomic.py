@@ -25,8 +25,20 @@ def draft_for(path: Path) -> Iterator[Path]:
         writer = left_over.name.removeprefix(prefix).partition(".")[0]
         if writer.isdigit() and not psutil.pid_exists(int(writer)):
             shutil.rmtree(left_over, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}.", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(
+        prefix=f"{prefix}{os.getpid()}.", dir=path.parent, ignore_cleanup_errors=True
+    ) as folder:
         yield Path(folder, "draft")
+
+
+def flush(draft: Path) -> None:
+    """Put a finished draft on the disk, less the unfinished chunks that Zarr leaves if a worker is killed."""
+    for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+        if file.suffix == ".partial":
+            file.unlink()
+        else:
+            with file.open("rb+") as opened:
+                os.fsync(opened)
 
 
 def replace(draft: Path, path: Path) -> None:

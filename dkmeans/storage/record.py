@@ -1,5 +1,6 @@
 """The one stored format: a Zarr group of attributes and named arrays."""
 
+import functools
 import json
 import os
 import re
@@ -11,23 +12,23 @@ from typing import Any
 
 import numpy as np
 import zarr
-from fsspec import AbstractFileSystem
-from zarr.buffer.cpu import Buffer
-from zarr.storage import MemoryStore
+from zarr.buffer import default_buffer_prototype
 
 from dkmeans.data.location import Location
 from dkmeans.storage import atomic, strict_json
-from dkmeans.storage.arrays import Variable, Watch, write_array
-from dkmeans.storage.label_map import LABELS, label_variables
+from dkmeans.storage.label_map import LabelMap, Variable
 from dkmeans.storage.ownership import MANIFEST, METADATA
-from dkmeans.storage.target import Target
+from dkmeans.storage.pieces import Piece, Tally, Watch, chunk_shape, cut, ignore
+from dkmeans.storage.target import Target, inside
+from dkmeans.storage.workspace import workspace_in
 from dkmeans.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DIMS = {
     "centers": ("cluster", "feature"),
     "cluster_sizes": ("cluster",),
+    "running_weights": ("cluster",),
     "inertia_history": ("iteration",),
     "mean": ("feature",),
     "scale": ("feature",),
@@ -42,51 +43,55 @@ class Record:
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
-def write_record(record: Record, target: Target, labels: Any = None, watch: Watch | None = None) -> None:
-    """Store `record`, and beside it eager or lazy `labels`, whose pieces `watch` sees go by."""
-    attributes = strict_json.encode(record.attributes)
+def write_record(record: Record, target: Target, labels: LabelMap | None = None, watch: Watch = ignore) -> None:
+    """Store `record`, and beside it `labels`, whose pieces are reported to `watch`."""
     variables = _variables(record)
+    outputs: dict[str, Variable] = {}
     if labels is not None:
         taken = {*variables, *(dim for variable in variables.values() for dim in variable.dims)}
-        variables |= label_variables(labels, taken)
-    checksums = {name: _checksum(values) for name, values in record.arrays.items()}
-    attributes[MANIFEST] = {
+        outputs, coordinates = labels.variables(taken)
+        variables |= coordinates
+    manifest = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "arrays": list(variables),
-        "crc32": checksums,
+        "arrays": [*variables, *outputs],
+        "crc32": {name: _checksum(values) for name, values in record.arrays.items()},
     }
-    with target.folder() as put:
-        arrays = {
-            name: write_array(put, name, variable, watch if name == LABELS else None)
-            for name, variable in variables.items()
-        }
-        group = {
-            "zarr_format": 3,
-            "node_type": "group",
-            "attributes": attributes,
-            # Without it xarray warns, and reads every array's metadata apart.
-            "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": arrays},
-        }
-        # Last, because nothing opens as a group without it.
-        put({METADATA: json.dumps(group, indent=1, allow_nan=False).encode()})
+    attributes = strict_json.encode({**record.attributes, MANIFEST: manifest})
+    with target.folder() as folder:
+        arrays = {}
+        with workspace_in(folder) as workspace:
+            for name, variable in variables.items():
+                chunk = chunk_shape(variable.values, variable.values.ndim)
+                arrays[name] = _create_array(inside(folder, name), variable, chunk)
+                pieces = cut({name: variable.values}, chunk)
+                workspace.each(functools.partial(_store, {name: arrays[name]}), pieces, ignore)
+            if labels is not None:
+                created = {
+                    name: _create_array(inside(folder, name), own, labels.chunk) for name, own in outputs.items()
+                }
+                workspace.each(functools.partial(_store_and_tally, created), labels.pieces(labels.chunk), watch)
+                arrays |= created
+        _write_group(folder, attributes, arrays)  # Last, because nothing opens as a group without it.
 
 
-def read_record(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = None) -> Record:
-    """Read and verify a stored record, less its labels. FileNotFoundError means that nothing is there."""
-    location = Location.of(path, storage_options)
-    filesystem, root = location.resolve()
-    if location.local:
-        root = atomic.current(Path(root)).as_posix()
+def read_record(path: str | os.PathLike[str], storage_options: Mapping[str, object] | None = None) -> Record:
+    """Read and verify a stored record, less its labels. FileNotFoundError means that nothing is there.
+
+    No folder is listed, so a plain web server will do.
+    """
+    location = Location.of(path, dict(storage_options or {}))
+    folder = Location.of(atomic.current(Path(location.url)), None) if location.local else location
+    filesystem, root = folder.resolve()
     filesystem.invalidate_cache()
-    if not filesystem.exists(root):
-        raise FileNotFoundError(f"{location} does not exist.")
     try:
         group = json.loads(filesystem.cat_file(f"{root}/{METADATA}"), object_hook=strict_json.decode_object)
         attributes = group["attributes"]
         manifest = attributes.pop(MANIFEST)
         version, checksums = int(manifest["format_version"]), dict(manifest.get("crc32", {}))
     except (FileNotFoundError, NotADirectoryError, AttributeError, LookupError, TypeError, ValueError):
+        if not filesystem.exists(root):
+            raise FileNotFoundError(f"{location} does not exist.") from None
         raise ValueError(f"{location} was not written by dkmeans, or is unfinished or damaged.") from None
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -95,7 +100,7 @@ def read_record(path: str | os.PathLike[str], storage_options: dict[str, Any] | 
         )
     arrays = {}
     for array, checksum in checksums.items():
-        values = _read_array(filesystem, root, array)
+        values = _read_array(folder, array)
         # An absent chunk reads as zeros without an error, so only the checksum tells.
         if values is None or _checksum(values) != checksum:
             raise ValueError(f"{location} is damaged: its array {array!r} is missing, truncated or altered.")
@@ -117,16 +122,54 @@ def _variables(record: Record) -> dict[str, Variable]:
     return variables
 
 
-def _read_array(filesystem: AbstractFileSystem, root: str, name: str) -> np.ndarray | None:
+def _create_array(place: Location, variable: Variable, chunk: tuple[int, ...]) -> zarr.Array:
+    """Each array is the root of its own store, or Zarr would write the group around it too early."""
+    values = variable.values
+    return zarr.create_array(
+        place.url,
+        storage_options=None if place.local else place.options,
+        shape=tuple(map(int, values.shape)),
+        chunks=(*chunk, *map(int, values.shape[len(chunk) :])),
+        dtype=str if values.dtype.kind in "OSTU" else values.dtype,
+        fill_value=variable.fill_value,
+        dimension_names=variable.dims,
+        attributes=dict(variable.attributes),
+        config={"write_empty_chunks": True},
+        zarr_format=3,
+    )
+
+
+def _store(arrays: Mapping[str, zarr.Array], _number: int, piece: Piece) -> None:
+    """A piece is exactly one chunk of each array, so no stored object has two writers."""
+    for name, array in arrays.items():
+        array[piece.box] = piece.arrays[name]
+
+
+def _store_and_tally(arrays: Mapping[str, zarr.Array], number: int, piece: Piece) -> Tally:
+    _store(arrays, number, piece)
+    return Tally.of(piece)
+
+
+def _write_group(folder: Location, attributes: object, arrays: Mapping[str, zarr.Array]) -> None:
+    """In one write, with the arrays' metadata: without that xarray warns, and reads each apart."""
+    encoded = {name: array.metadata.to_buffer_dict(default_buffer_prototype()) for name, array in arrays.items()}
+    members = {name: json.loads(files[METADATA].to_bytes()) for name, files in encoded.items()}
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": members}
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes, "consolidated_metadata": consolidated}
+    filesystem, root = folder.resolve()
+    filesystem.pipe_file(f"{root}/{METADATA}", json.dumps(group, indent=1, allow_nan=False).encode())
+
+
+def _read_array(folder: Location, name: str) -> np.ndarray | None:
     if not re.fullmatch(r"\w+", name):
         return None
-    folder = f"{root}/{name}"
-    objects = {
-        path.removeprefix(f"{folder}/"): Buffer.from_bytes(filesystem.cat_file(path))
-        for path in filesystem.find(folder)
-    }
+    options = None if folder.local else folder.options
     try:
-        return np.asarray(zarr.open_array(MemoryStore(dict(objects)), mode="r", zarr_format=3)[...])
+        return np.asarray(
+            zarr.open_array(inside(folder, name).url, mode="r", zarr_format=3, storage_options=options)[...]
+        )
+    except (ConnectionError, PermissionError, TimeoutError):
+        raise
     except Exception:  # Each codec has errors of its own, and all of them mean damage.
         return None
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> Any:
     """`value` in the types of JSON alone."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
@@ -22,6 +22,6 @@ def encode(value: Any) -> Any:
     raise TypeError(f"A value of type {type(value).__name__} cannot be stored.")
 
 
-def decode_object(members: dict[str, Any]) -> Any:
+def decode_object(members: dict[str, str]) -> object:
     """The `object_hook` that undoes `encode`."""
     return float(members["float"]) if members.keys() == {"float"} else members

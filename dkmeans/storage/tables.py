@@ -1,74 +1,87 @@
-"""Labels as a Parquet or CSV table, beside columns that were kept from the input."""
+"""Labels and distances as a Parquet or CSV table, beside columns that were kept from the input."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dkmeans.extras import require
+from dkmeans.storage.pieces import DISTANCE, LABELS, Piece
 
-# Rows a write, and so a Parquet row group: fewer would save memory, more would read back faster.
-BATCH_ROWS = 2**19
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?[0-9.]+([eE][+-]?[0-9]+)?$"
 
 
-def write_parquet(path: Path, labels: Iterable[np.ndarray], kept: Iterable[Any] | None) -> None:
-    parquet = require("pyarrow.parquet", "tables")
-    batches = _batches(labels, kept)
-    first = next(batches)
-    # Ids are mostly distinct, so a dictionary for them is built only to be thrown away.
-    with parquet.ParquetWriter(path, first.schema, use_dictionary=first.schema.names[-1:]) as writer:
-        for batch in itertools.chain([first], batches):
-            writer.write(batch)
+def result_columns(
+    arrays: Mapping[str, np.ndarray], distances: bool, taken: Collection[object]
+) -> dict[str, np.ndarray]:
+    """`label` and `distance`, then `label_2`, `distance_2` and so on. A name that is taken gets a prefix."""
+    results = {"label": arrays[LABELS]} | ({"distance": arrays[DISTANCE]} if distances else {})
+    ranked = {name: values[:, None] if values.ndim == 1 else values for name, values in results.items()}
+    return {
+        _unused(f"{name}_{rank + 1}" if rank else name, taken): values[:, rank]
+        for rank in range(ranked["label"].shape[1])
+        for name, values in ranked.items()
+    }
 
 
-def write_csv(path: Path, labels: Iterable[np.ndarray], kept: Iterable[Any] | None) -> None:
+def as_table(piece: Piece, distances: bool) -> "pa.Table":
+    """The kept columns, and after them the results."""
+    if piece.columns is None:
+        return require("pyarrow", "tables").table(result_columns(piece.arrays, distances, ()))
+    table = piece.columns.replace_schema_metadata()  # What pandas notes there is of other columns and rows.
+    for name, values in result_columns(piece.arrays, distances, table.column_names).items():
+        table = table.append_column(name, [values])
+    return table
+
+
+def parquet_writer(file: object, schema: "pa.Schema") -> "pq.ParquetWriter":
+    # Ids and features are mostly distinct, so a dictionary for them is built only to be thrown away.
+    repeating = [field.name for field in schema if "label" in field.name or "dictionary" in str(field.type)]
+    return require("pyarrow.parquet", "tables").ParquetWriter(file, schema, use_dictionary=repeating)
+
+
+def write_parquet(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
+    tables = (as_table(piece, distances) for piece in pieces)
+    first = next(tables)
+    with parquet_writer(folder / LABELS, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def write_csv(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
     csv = require("pyarrow.csv", "tables")
-    with path.open("wb") as file:
-        for number, batch in enumerate(_batches(labels, kept)):
-            csv.write_csv(_without_formulas(batch), file, csv.WriteOptions(include_header=number == 0))
+    with (folder / LABELS).open("wb") as file:
+        for number, piece in enumerate(pieces):
+            table = _without_formulas(as_table(piece, distances))
+            csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))
 
 
-def _batches(labels: Iterable[np.ndarray], kept: Iterable[Any] | None) -> Iterator[Any]:
-    """Record batches of the `kept` columns and the labels, which arrive in pieces of unrelated sizes."""
-    arrow = require("pyarrow", "tables")
-    sources = iter(kept or ())
-    columns: Any = ()
-    for piece in labels:
-        while len(piece):
-            while kept is not None and not len(columns):
-                columns = next(sources, None)
-                if columns is None:
-                    raise ValueError("The kept columns have fewer rows than there are labels.")
-            count = min(len(piece), len(columns) or BATCH_ROWS, BATCH_ROWS)
-            fields = dict(zip(columns.schema.names, columns[:count].columns, strict=True)) if columns else {}
-            yield arrow.record_batch(fields | {_unused("label", fields): piece[:count]})
-            piece, columns = piece[count:], columns[count:]
-    if len(columns) or any(map(len, sources)):
-        raise ValueError("The kept columns have more rows than there are labels.")
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
+def _unused(name: str, taken: Collection[object]) -> str:
     return _unused(f"dkmeans_{name}", taken) if name in taken else name
 
 
-def _without_formulas(batch: Any) -> Any:
+def _without_formulas(table: "pa.Table") -> "pa.Table":
     arrow = require("pyarrow", "tables")
-    names = _as_text(arrow.array(batch.schema.names)).to_pylist()
-    return arrow.record_batch([_as_text(column) for column in batch.columns], names=names)
+    if nested := [field.name for field in table.schema if arrow.types.is_nested(field.type)]:
+        raise ValueError(f"A CSV file cannot hold the lists or records of column {nested[0]!r}; write .parquet.")
+    names = _as_text(arrow.chunked_array([table.column_names])).to_pylist()
+    return arrow.table([_as_text(column) for column in table.columns], names=names)
 
 
-def _as_text(column: Any) -> Any:
+def _as_text(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
     """Put an apostrophe before text that a spreadsheet would run as a formula, even when quoted."""
     arrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
     if arrow.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if not any(word in str(column.type) for word in ("string", "binary")) or column.type.num_fields:
+        column = column.cast(column.type.value_type)
+    if not any(word in str(column.type) for word in ("string", "binary")):
         return column
-    column = column.cast(arrow.string())
+    column = column.cast(arrow.large_string())
     escaped = compute.replace_substring_regex(column, _FORMULA, r"'\0")
     return compute.if_else(compute.match_substring_regex(column, _NUMBER), column, escaped)

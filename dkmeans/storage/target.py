@@ -1,18 +1,17 @@
 """The place that an output goes to. It appears there whole or not at all."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from dkmeans.data.location import Location
+from dkmeans.errors import ExistsError, Parameter
 from dkmeans.storage import atomic, ownership
-
-Put = Callable[[Mapping[str, bytes]], None]  # stores objects under keys relative to the target
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,7 +20,7 @@ class Target:
 
     path: str | os.PathLike[str]
     overwrite: bool = False
-    storage_options: dict[str, Any] | None = None
+    storage_options: Mapping[str, object] | None = None
     inputs: Sequence[str | os.PathLike[str]] = ()
 
     def __str__(self) -> str:
@@ -29,7 +28,7 @@ class Target:
 
     @cached_property
     def location(self) -> Location:
-        return Location.of(self.path, self.storage_options)
+        return Location.of(self.path, dict(self.storage_options or {}))
 
     def check(self) -> None:
         """Raise now what writing would raise, so that a long job is not wasted."""
@@ -41,14 +40,23 @@ class Target:
             pass
 
     @contextmanager
-    def folder(self) -> Iterator[Put]:
-        """Write a folder. An object store shows it as it grows, so put the mark of completion last."""
-        if self._local is None:
-            with self._remote_folder() as put:
-                yield put
-        else:
+    def folder(self) -> Iterator[Location]:
+        """Write a folder, in the place that this yields.
+
+        An object store shows it as it grows, so write the mark of completion last.
+        """
+        if self._local is not None:
             with self._local_draft(self._local) as draft:
-                yield partial(_put_files, draft)
+                draft.mkdir()
+                yield Location.of(draft, None)
+            return
+        self._check_remote()
+        try:
+            with self._naming_errors():
+                yield self.location
+        except BaseException:
+            remove_tree(self.location)
+            raise
 
     @contextmanager
     def file(self) -> Iterator[Path]:
@@ -63,9 +71,6 @@ class Target:
         else:
             with self._local_draft(self._local) as draft:
                 yield draft
-                with draft.open("rb+") as file:
-                    os.fsync(file)
-                ownership.sign(draft)
 
     @cached_property
     def _local(self) -> Path | None:
@@ -76,6 +81,7 @@ class Target:
         self._check_local(path)
         with self._naming_errors(), atomic.draft_for(path) as draft:
             yield draft
+            atomic.flush(draft)
             self._check_local(path)  # Hours may have passed.
             atomic.replace(draft, path)
 
@@ -97,31 +103,12 @@ class Target:
         if not os.path.lexists(path):
             return
         if not self.overwrite:
-            raise FileExistsError(f"{self} already exists; pass overwrite=True (--overwrite) to replace it.")
+            raise ExistsError(f"{self} already exists; pass ", Parameter("overwrite", True), " to replace it.")
         if foreign := ownership.find_foreign(path):
             raise FileExistsError(
                 f"{self} is not replaced, because {foreign} is not as dkmeans wrote it; "
                 "remove it yourself or choose another place."
             )
-
-    @contextmanager
-    def _remote_folder(self) -> Iterator[Put]:
-        self._check_remote()
-        filesystem, root = self.location.resolve()
-        written: list[str] = []
-
-        def put(objects: Mapping[str, bytes]) -> None:
-            written.extend(f"{root}/{key}" for key in objects)
-            filesystem.pipe({f"{root}/{key}": value for key, value in objects.items()})
-
-        try:
-            with self._naming_errors():
-                yield put
-        except BaseException:
-            if written:
-                with suppress(Exception):  # The first error is the one to report.
-                    filesystem.rm(written)
-            raise
 
     def _check_remote(self) -> None:
         self.check_inputs()
@@ -147,10 +134,16 @@ class Target:
             raise named from error
 
 
-def _put_files(folder: Path, objects: Mapping[str, bytes]) -> None:
-    for key, value in objects.items():
-        (folder / key).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / key).open("wb") as file:
-            file.write(value)
-            file.flush()
-            os.fsync(file)
+def inside(folder: Location, name: str) -> Location:
+    return Location.of(f"{folder.url}/{name}", folder.options)
+
+
+def remove_tree(folder: Location) -> None:
+    """Remove what can be removed. This tidies up after errors, and the first error is the one to report."""
+    filesystem, root = folder.resolve()
+    if folder.local:
+        shutil.rmtree(root, ignore_errors=True)
+        return
+    with suppress(Exception):
+        filesystem.invalidate_cache()
+        filesystem.rm(filesystem.find(root))

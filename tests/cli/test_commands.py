@@ -84,15 +84,14 @@ def test_elbow_prints_its_table_or_json_and_draws_its_curve(run):
     assert summary["sse"][0] == pytest.approx(X.var(axis=0).sum() * len(X))
 
 
-def test_a_picture_replaces_only_an_earlier_picture(run):
+def test_a_picture_is_replaced_when_asked(run):
     np.save("cube.npy", np.arange(60.0).reshape(3, 4, 5))
     command = "fit cube.npy --features 0 -k 2 -o result.zarr --plot map.PNG --overwrite"
-    run(command)
+    Path("map.PNG").write_text("mine")
+    run(command.removesuffix("--overwrite"), status=1)
+    assert Path("map.PNG").read_text() == "mine"
     run(command)
     assert Path("map.PNG").read_bytes().startswith(b"\x89PNG")
-    Path("map.PNG").write_text("mine")
-    run(command, status=1)
-    assert Path("map.PNG").read_text() == "mine"
 
 
 def test_starting_centers_come_from_a_file_or_a_result(run):

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from dkmeans import KMeans, load_model, open_data
 from dkmeans.estimators.saving import describe, fitted_attributes, save_model
-from dkmeans.storage import Record, Target, write_labels, write_record
+from dkmeans.storage import LabelMap, Record, Target, write_labels, write_record
 
 ROWS = np.array([[0.0, 0], [1, 100], [10, 1000], [11, 1100]])
 FRAME = pd.DataFrame(ROWS, columns=["a", "b"])
@@ -55,7 +55,7 @@ def test_an_unfitted_model_is_not_saved(tmp_path):
 
 
 def test_labels_are_no_model(tmp_path):
-    write_labels(np.zeros(3, np.int32), Target(tmp_path / "labels.zarr"))
+    write_labels(LabelMap(np.zeros(3, np.int32)), Target(tmp_path / "labels.zarr"))
     with pytest.raises(ValueError, match="holds no fitted model"):
         load_model(tmp_path / "labels.zarr")
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dkmeans import KMeans
-from dkmeans.storage import Target, write_labels
+from dkmeans.storage import LabelMap, Target, write_labels
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, wait_until
 
 
@@ -23,7 +23,7 @@ def test_a_job_outlives_more_deaths_than_dask_allows_a_task(tmp_path):
 
             model = KMeans(**FIT, random_state=0, callback=strike).fit(store)
             cluster.set_trap("label")
-            write_labels(model.labels_, Target(output))
+            write_labels(LabelMap.of(model.labels_), Target(output))
         assert not cluster.traps_left()
     assert_same_fit(model, expected)
     np.testing.assert_array_equal(np.load(output), expected.labels_)

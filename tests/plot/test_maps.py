@@ -8,7 +8,7 @@ import xarray as xr
 import zarr
 
 from dkmeans import plot
-from dkmeans.plot.style import palette
+from dkmeans.colors import palette
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from dkmeans import KMeans, SpectralKMeans, open_data, plot
-from dkmeans.plot.style import palette
+from dkmeans.colors import palette
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -9,12 +9,14 @@ import pytest
 import rioxarray  # noqa: F401
 import xarray as xr
 
-from dkmeans.storage import Record, Target, arrays, write_labels, write_record
+from dkmeans import storage
+from dkmeans.storage import LabelMap, Record, Target, pieces, workspace, write_record, write_table
 
 LABELS = np.arange(-1, 99, dtype=np.int32)
 READERS = {
     "zarr": lambda path, **options: xr.open_zarr(path, **options).labels.values,
     "npy": np.load,
+    "nc": lambda path: xr.load_dataset(path, mask_and_scale=False).labels.values,
     "csv": lambda path, **options: pd.read_csv(path, **options)["label"],
     "parquet": lambda path, **options: pd.read_parquet(path, **options)["label"],
 }
@@ -22,8 +24,12 @@ READERS = {
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(arrays, "CHUNK_BYTES", 10 * 4)
-    monkeypatch.setattr(arrays, "PIECE_BYTES", 30 * 4)
+    monkeypatch.setattr(pieces, "CHUNK_CELLS", 10)
+    monkeypatch.setattr(workspace, "WAVE_BYTES", 30 * 4)
+
+
+def write_labels(labels, target):
+    storage.write_labels(LabelMap.of(labels), target)
 
 
 @pytest.mark.parametrize("extension", READERS)
@@ -34,7 +40,7 @@ def test_labels_read_back_exactly(tmp_path, extension, chunks):
     np.testing.assert_array_equal(READERS[extension](tmp_path / f"out.{extension}"), LABELS)
 
 
-@pytest.mark.parametrize("extension", ["zarr", "npy"])
+@pytest.mark.parametrize("extension", ["zarr", "npy", "nc"])
 @pytest.mark.parametrize("chunks", [(2, 2, 3), (1, 5, 5), (4, 1, 5), ((1, 3), (3, 2), (1, 4))])
 def test_a_map_reads_back_exactly(tmp_path, extension, chunks):
     expected = LABELS.reshape(4, 5, 5)
@@ -53,17 +59,13 @@ def test_each_block_is_computed_once_and_few_at_a_time(tmp_path, extension):
         return results
 
     labels = da.from_array(LABELS, 5).map_blocks(lambda block: calls.append(1) or block, meta=LABELS[:0])
-    with dask.config.set(scheduler=scheduler):
+    with dask.config.set(scheduler=scheduler, num_workers=1):
         write_labels(labels, Target(tmp_path / f"out.{extension}"))
-    assert at_once == [6, 6, 6, 2]
+    assert at_once == [2, 4, 6, 6, 2]
 
 
-def test_worker_processes_compute_the_labels(tmp_path, client):
-    write_labels(da.from_array(LABELS, 7) + 1, Target(tmp_path / "out.npy"))
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), LABELS + 1)
-
-
-def test_a_map_keeps_its_coordinates_and_crs(tmp_path):
+@pytest.mark.parametrize(("name", "engine"), [("out.zarr", "zarr"), ("out.nc", "h5netcdf")])
+def test_a_map_keeps_its_coordinates_and_crs(tmp_path, name, engine):
     coords = {
         "time": pd.date_range("2020-01-01", periods=4, freq="36h"),
         "y": ("y", np.arange(5.0)[::-1], {"units": "m", "range": np.array([0, np.inf])}),
@@ -74,50 +76,37 @@ def test_a_map_keeps_its_coordinates_and_crs(tmp_path):
     }
     labels = xr.DataArray(da.from_array(LABELS.reshape(4, 5, 5), 2), coords, ("time", "y", "x"))
     labels = labels.rio.write_crs("EPSG:32618")
-    write_labels(labels, Target(tmp_path / "out.zarr"))
-    found = xr.open_zarr(tmp_path / "out.zarr").labels
+    write_labels(labels, Target(tmp_path / name))
+    found = xr.load_dataset(tmp_path / name, engine=engine, mask_and_scale=False).labels
     xr.testing.assert_equal(found, labels)
     assert (found.rio.crs, found.rio.nodata, found.y.units) == (labels.rio.crs, -1, "m")
 
 
 def test_the_inputs_names_give_way_to_the_models(tmp_path):
     labels = xr.DataArray(LABELS, {"feature": LABELS * 2, "centers": 1}, "feature")
-    write_record(Record({}, {"centers": np.ones((2, 3))}), Target(tmp_path / "out"), labels)
+    write_record(Record({}, {"centers": np.ones((2, 3))}), Target(tmp_path / "out"), LabelMap.of(labels))
     found = xr.open_zarr(tmp_path / "out")
     assert found.centers.shape == (2, 3)
     np.testing.assert_array_equal(found.labels.input_feature, LABELS * 2)
 
 
-def test_kept_columns_line_up_with_the_labels(tmp_path):
-    table = pa.table({"id": [f"{row:03}" for row in range(100)], "label": range(100)})
-    write_labels(da.from_array(LABELS, 9), Target(tmp_path / "out.parquet"), table.to_batches(7))
-    expected = table.to_pandas().assign(dkmeans_label=LABELS)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected)
-
-
-@pytest.mark.parametrize(("rows", "word"), [(99, "fewer"), (101, "more")])
-def test_kept_columns_of_another_length_leave_no_file(tmp_path, rows, word):
-    with pytest.raises(ValueError, match=word):
-        write_labels(LABELS, Target(tmp_path / "out.csv"), pa.table({"id": range(rows)}).to_batches(10))
-    assert not list(tmp_path.iterdir())
-
-
 def test_text_in_a_csv_stays_text(tmp_path):
     ids = ["007", 'a,"b"\nc', "=1+1", "@x", "-12", "-1+2"]
-    batch = pa.record_batch({"=id": pa.array(ids).dictionary_encode()})
-    write_labels(LABELS[:6], Target(tmp_path / "out.csv"), [batch])
+    columns = pa.table({"=id": pa.array(ids).dictionary_encode()})
+    piece = pieces.Piece((slice(0, 6),), {"labels": LABELS[:6]}, columns)
+    write_table(pieces.Pieces.of([piece], lazy=False), Target(tmp_path / "out.csv"), False, pieces.ignore)
     with (tmp_path / "out.csv").open(newline="") as file:
         found = [row[0] for row in csv.reader(file)]
     assert found == ["'=id", "007", 'a,"b"\nc', "'=1+1", "'@x", "-12", "'-1+2"]
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "kept", "message"),
-    [("out.txt", 100, None, "written as"), ("out.csv", (10, 10), None, "map"), ("out.npy", 100, [], "keep")],
+    ("name", "shape", "message"),
+    [("out.txt", 100, "written as"), ("out.csv", (10, 10), "map"), ("out.tif", 100, "map")],
 )
-def test_an_unsuitable_format_is_refused(tmp_path, name, shape, kept, message):
+def test_an_unsuitable_format_is_refused(tmp_path, name, shape, message):
     with pytest.raises(ValueError, match=message):
-        write_labels(LABELS.reshape(shape), Target(tmp_path / name), kept)
+        write_labels(LABELS.reshape(shape), Target(tmp_path / name))
     assert not list(tmp_path.iterdir())
 
 

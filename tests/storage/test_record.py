@@ -1,4 +1,7 @@
+import functools
+import http.server
 import json
+import threading
 
 import dask.array as da
 import numpy as np
@@ -6,7 +9,7 @@ import pytest
 import s3fs
 import xarray as xr
 
-from dkmeans.storage import Record, Target, read_record, write_record
+from dkmeans.storage import LabelMap, Record, Target, read_record, write_record
 
 CENTERS = np.arange(1.0, 7.0).reshape(3, 2)
 RECORD = Record(
@@ -17,7 +20,7 @@ RECORD = Record(
 
 @pytest.fixture
 def stored(tmp_path):
-    write_record(RECORD, Target(tmp_path / "model.zarr"), np.array([0, 2, -1], np.int32))
+    write_record(RECORD, Target(tmp_path / "model.zarr"), LabelMap(np.array([0, 2, -1], np.int32)))
     return tmp_path / "model.zarr"
 
 
@@ -59,8 +62,8 @@ def test_a_missing_or_truncated_part_is_refused(stored, part, keep):
 
 def test_a_newer_format_is_refused(stored):
     metadata = stored / "zarr.json"
-    metadata.write_text(metadata.read_text().replace('"format_version": 1', '"format_version": 2'))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    metadata.write_text(metadata.read_text().replace('"format_version": 2', '"format_version": 3'))
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         read_record(stored)
 
 
@@ -72,7 +75,7 @@ def test_reading_a_mistyped_path_creates_nothing(tmp_path):
 
 def test_an_object_store_takes_a_record_once(s3):
     target = Target(f"{s3.url}/model.zarr", overwrite=True, storage_options=s3.storage_options)
-    write_record(RECORD, target, np.zeros(5, np.int32))
+    write_record(RECORD, target, LabelMap(np.zeros(5, np.int32)))
     with pytest.raises(FileExistsError, match="object store"):
         write_record(Record(), target)
     np.testing.assert_equal(read_record(target.path, s3.storage_options).arrays, RECORD.arrays)
@@ -89,5 +92,26 @@ def test_an_object_store_shows_no_record_until_the_end_and_is_cleared_on_failure
 
     labels = da.zeros(4, dtype=np.int32).map_blocks(look_then_fail, meta=np.empty(0, np.int32))
     with pytest.raises(ZeroDivisionError):
-        write_record(RECORD, target, labels)
+        write_record(RECORD, target, LabelMap(labels))
     assert s3fs.S3FileSystem(**s3.storage_options).find(s3.url) == []
+
+
+class WithoutListings(http.server.SimpleHTTPRequestHandler):
+    def list_directory(self, path):
+        self.send_error(403)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_plain_web_server_will_do(stored):
+    handler = functools.partial(WithoutListings, directory=stored.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            np.testing.assert_equal(read_record(f"{url}/model.zarr").arrays, RECORD.arrays)
+            with pytest.raises(FileNotFoundError, match="typo"):
+                read_record(f"{url}/typo.zarr")
+        finally:
+            server.shutdown()

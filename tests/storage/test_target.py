@@ -10,10 +10,15 @@ import numpy as np
 import pytest
 import zarr
 
-from dkmeans.storage import Record, Target, atomic, read_record, write_labels, write_record
+from dkmeans import storage
+from dkmeans.storage import LabelMap, Record, Target, atomic, read_record, write_record
 
-LABELS = np.arange(5, dtype=np.int32)
-NAMES = ["out.zarr", "out.npy", "out.csv", "out.parquet"]
+LABELS = np.arange(6, dtype=np.int32)
+NAMES = ["out.zarr", "out.npy", "out.csv", "out.parquet", "out.nc", "out.tif"]
+
+
+def write_labels(labels, target):
+    storage.write_labels(LabelMap(labels.reshape(2, -1) if str(target).endswith(".tif") else labels), target)
 
 
 def contents(folder):
@@ -42,11 +47,15 @@ def test_an_earlier_output_is_replaced_only_when_asked(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", NAMES[1:])
-def test_a_file_that_somebody_else_wrote_or_edited_is_never_replaced(tmp_path, name):
-    write_labels(LABELS, Target(tmp_path / name))
-    with (tmp_path / name).open("ab") as file:
-        file.write(b"my note")
-    assert_refused(tmp_path, Target(tmp_path / name, overwrite=True), "not as dkmeans wrote it")
+def test_any_regular_file_is_replaced_when_asked(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    write_labels(LABELS, Target(tmp_path / name, overwrite=True))
+    assert (tmp_path / name).read_bytes() != b"mine"
+
+
+def test_a_pipe_is_never_replaced(tmp_path):
+    os.mkfifo(tmp_path / "out.csv")
+    assert_refused(tmp_path, Target(tmp_path / "out.csv", overwrite=True), "not as dkmeans wrote it")
 
 
 @pytest.mark.parametrize("place", ["notes.txt", "labels/notes.txt", "labels/c/notes.txt"])

@@ -1,0 +1,74 @@
+"""Where the cells of a label map lie on the earth, and how large they are."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dkmeans.extras import require
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from affine import Affine
+
+# Coordinates this far from an even grid, in cells, are still on it: float32 longitudes are that coarse.
+_UNEVEN = 0.05
+_LATITUDES, _LONGITUDES = {"lat", "latitude", "degrees_north"}, {"lon", "longitude", "degrees_east"}
+_EQUATOR_KM = 6378.137 * 2 * np.pi
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """A regular grid on two axes of a map."""
+
+    axes: tuple[int, int]  # of y and x
+    transform: "Affine | None" = None  # None if the coordinates are absent or uneven
+    crs: str | None = None  # as WKT
+    uneven: bool = False
+
+    def row_areas(self, height: int) -> np.ndarray | None:
+        """The square kilometers of one cell in each row, if the CRS says."""
+        if self.crs is None or self.transform is None:
+            return None
+        pyproj = require("pyproj", "xarray")
+        crs, transform = pyproj.CRS(self.crs), self.transform
+        method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
+        if crs.is_projected and not method.startswith(("Mercator", "Popular Visualisation")):
+            return np.full(height, abs(transform.determinant) * crs.axis_info[0].unit_conversion_factor ** 2 / 1e6)
+        if not (crs.geodetic_crs and transform.b == transform.d == 0):
+            return None
+        # Cells in degrees or in Mercator's meters shrink towards the poles, so measure them on an equal-area map.
+        edges = transform.f + transform.e * np.arange(height + 1)
+        edges = edges.clip(-90, 90) if crs.is_geographic else edges
+        equal_area = pyproj.Transformer.from_crs(crs, "+proj=cea +datum=WGS84 +units=km", always_xy=True)
+        north = equal_area.transform(np.zeros_like(edges), edges)[1]
+        east = equal_area.transform([0, abs(transform.a)], [0, 0])[0]
+        return abs(np.diff(north)) * ((east[1] - east[0]) % _EQUATOR_KM)
+
+
+def georeference(grid: "xr.DataArray") -> Georeference:
+    """Read it from the coordinates of a map. Latitude and longitude without a CRS are taken as WGS 84."""
+    require("rioxarray", "xarray")
+    words = {
+        dim: {str(dim).lower(), *(str(grid[dim].attrs.get(key)) for key in ("units", "axis"))} for dim in grid.dims
+    }
+    y = next((dim for dim in grid.dims if words[dim] & {"y", "Y", *_LATITUDES}), None)
+    x = next((dim for dim in grid.dims if words[dim] & {"x", "X", *_LONGITUDES}), None)
+    if x is None or y is None or x == y:
+        return Georeference((grid.ndim - 2, grid.ndim - 1))
+    axes, raster = (grid.dims.index(y), grid.dims.index(x)), grid.copy(deep=False).rio.set_spatial_dims(x, y).rio
+    crs = raster.crs.to_wkt() if raster.crs else "EPSG:4326" if words[y] & _LATITUDES else None
+    if not {x, y} <= grid.coords.keys():  # As in a rotated scene, which has only its stored transform.
+        return Georeference(axes, None if raster.transform().is_identity else raster.transform(), crs)
+    if not (_is_even(grid[x].values) and _is_even(grid[y].values)):
+        return Georeference(axes, uneven=True)
+    # The stored transform is free of rounding, but stale if the cells were thinned.
+    stored, computed = raster.transform(), raster.transform(recalc=True)
+    return Georeference(axes, stored if np.allclose(stored[:6], computed[:6], rtol=1e-9, atol=0) else computed, crs)
+
+
+def _is_even(places: np.ndarray) -> bool:
+    if places.dtype.kind not in "iuf" or len(places) < 3:
+        return places.dtype.kind in "iuf"
+    even, step = np.linspace(float(places[0]), float(places[-1]), len(places), retstep=True)
+    return bool(abs(places - even).max() < _UNEVEN * abs(step))
