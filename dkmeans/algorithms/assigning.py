@@ -7,15 +7,14 @@ that change cluster, and the caller brings the last pass's totals up to date.
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.matrices import is_sparse
+from dkmeans.kernels.iteration import can_follow, new_accumulator
 from dkmeans.kernels.norms import L2
-from dkmeans.kernels.sparse.totals import SparseAccumulator
 from dkmeans.kernels.totals import RunningTotals, Totals, find_inexact, follow_centers, new_running_totals
 
 
@@ -103,9 +102,8 @@ def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.
 
 def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, Request]) -> dict[Hashable, Answer]:
     """Shard step: answer the request of every run, on one read of each block."""
-    running = {run: _accumulator(request.centers) for run, request in requests.items()}
-    # Sparse sums are made afresh in each pass, as taking a row out would leave rounding errors for zeros.
-    remembered = {run: not is_sparse(request.centers.values) for run, request in requests.items()}
+    running = {run: new_accumulator(request.centers.values) for run, request in requests.items()}
+    remembered = {run: can_follow(request.centers.values) for run, request in requests.items()}
     for block in blocks:
         block.keep_only(requests)
         for run, request in requests.items():
@@ -120,11 +118,6 @@ def block_totals(block: BlockState, centers: Centers, labels: np.ndarray) -> Tot
     block.kernel.accumulate(centers, labels, np.ones(len(centers), bool), running)
     _add_costs(block, centers, labels, running)
     return _finish(running, centers)
-
-
-def _accumulator(centers: Centers) -> RunningTotals:
-    make = SparseAccumulator if is_sparse(centers.values) else new_running_totals
-    return cast(RunningTotals, make(*centers.values.shape))
 
 
 def _add_block(block: BlockState, run: Hashable, request: Request, running: RunningTotals) -> bool:

@@ -10,12 +10,11 @@ from dkmeans.algorithms.medians import medians
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.exact import NotFiniteError
-from dkmeans.kernels.dense.points import writable
-from dkmeans.kernels.matrices import divide_rows, is_sparse, replace_rows, squared_lengths
+from dkmeans.kernels.iteration import means
+from dkmeans.kernels.matrices import divide_rows, replace_rows, squared_lengths
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
-from dkmeans.kernels.sparse import update as sparse_update
 from dkmeans.kernels.totals import Totals
-from dkmeans.kernels.update import NO_BIAS, move_to_means
+from dkmeans.kernels.update import NO_BIAS
 
 
 class Metric:
@@ -42,15 +41,10 @@ class Metric:
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""
-        updated, offset = {}, rows.transform.offset
-        for run, each in clusterings.items():
-            if is_sparse(each.centers):
-                means = sparse_update.means(each.centers, each.totals.sums, each.totals.tallies)
-            else:
-                means = np.empty(each.centers.shape)
-                move_to_means(writable(each.centers), each.totals.sums, each.totals.tallies, self.bias, offset, means)
-            updated[run] = self.project(means)
-        return updated
+        offset = rows.transform.offset
+        return {
+            run: self.project(means(each.centers, each.totals, self.bias, offset)) for run, each in clusterings.items()
+        }
 
     def project(self, centers: np.ndarray) -> np.ndarray:
         """The nearest points that can be centers."""

@@ -15,10 +15,10 @@ from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.engine import Rows
 from dkmeans.kernels.dense.points import writable
-from dkmeans.kernels.matrices import are_equal, dense, is_sparse, replace_rows
-from dkmeans.kernels.sparse import update as sparse_update
+from dkmeans.kernels.iteration import mean_variance, movement
+from dkmeans.kernels.matrices import are_equal, dense, replace_rows
 from dkmeans.kernels.sparse.index import compressed
-from dkmeans.kernels.update import NO_BIAS, ROUNDING, Stopping, has_converged, mean_variance, movement
+from dkmeans.kernels.update import NO_BIAS, ROUNDING, Stopping, has_converged
 
 # Iterations that a run may wander without a new lowest cost. With many features it would seldom stop.
 _PATIENCE = 20
@@ -60,8 +60,6 @@ class Run:
 
     def densified(self) -> "Run":
         """While a run goes on, its centers may be sparse."""
-        if not is_sparse(self.centers):
-            return self
         latest = self.latest and self.latest.densified()
         return replace(self, centers=latest.centers if latest and self.done else dense(self.centers), latest=latest)
 
@@ -127,8 +125,7 @@ def _record(run: Run, clustering: Clustering, rules: Rules) -> Run:
     if variance is None:
         totals = clustering.totals
         check_weight(totals.weights.sum(), totals.sizes.sum())
-        measure = sparse_update.mean_variance if is_sparse(run.centers) else mean_variance
-        variance = measure(clustering.centers, totals.sums, totals.tallies) if rules.tol else 0.0
+        variance = mean_variance(clustering.centers, totals) if rules.tol else 0.0
     return replace(run, history=history, latest=clustering, best=best, variance=variance, done=run.closing)
 
 
@@ -142,8 +139,7 @@ def _is_unsettled(run: Run, final: Clustering, rules: Rules) -> bool:
 def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, relocated: bool) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
     totals = run.result.totals
-    measure = sparse_update.movement if is_sparse(centers) else movement
-    shift, gain, moved = measure(run.centers, centers, totals.tallies)
+    shift, gain, moved = movement(run.centers, centers, totals)
     still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
     close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
     converged = (still or close or _is_lost(run, rules)) and not relocated

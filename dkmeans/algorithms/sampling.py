@@ -12,19 +12,15 @@ from functools import cached_property
 import numpy as np
 
 from dkmeans.engine import BlockState, Rows, Transform, rows_of_sample
-from dkmeans.kernels.dense.exact import NotFiniteError
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.draws import uniform
-from dkmeans.kernels.matrices import is_sparse, stack
+from dkmeans.kernels.matrices import take_from
 from dkmeans.kernels.protocol import Kernel
 
 # A block sends only the rows that would be drawn if this share of the input were present, at weight one.
 _LEAST_PRESENT = 0.1
 # For a sample larger than this that would be too many, so a pass finds its keys first.
 _LARGE_SAMPLE_BYTES = 64 << 20
-
-# Sums of squares of larger values may overflow.
-_LARGEST = 1e150
 
 _DRAW = np.dtype([("key", "f8"), ("weight", "f8"), ("importance", "f8")])
 
@@ -95,18 +91,8 @@ class Drawn:
         """The same in one piece, by key, and no larger than asked for."""
         keys = np.concatenate([draws["key"] for _, draws in self.pieces])
         kept, threshold = _lowest(keys, self.size, self.threshold)
-        count, order = len(kept), kept[keys[kept].argsort()]
-        if is_sparse(self.pieces[0][0]):
-            parts, tables = zip(*self.pieces, strict=True)
-            return replace(self, threshold=threshold, pieces=[(stack(parts)[order], np.concatenate(tables)[order])])
-        places = np.full(len(keys), count)
-        places[order] = np.arange(count)
-        # Each piece goes straight to its places, which spares a third copy. One more takes the dropped rows.
-        values, draws = (np.empty((count + 1, *part.shape[1:]), part.dtype) for part in self.pieces[0])
-        for piece in self.pieces:
-            own, places = np.split(places, [len(piece[1])])
-            values[own], draws[own] = piece
-        return Drawn(self.size, threshold, [(values[:count], draws[:count])], self.n_rows, self.n_weighted)
+        values, draws = (take_from(parts, kept[keys[kept].argsort()]) for parts in zip(*self.pieces, strict=True))
+        return replace(self, threshold=threshold, pieces=[(values, draws)])
 
     def sample(self, transform: Transform) -> Sample:
         drawn = self.joined()
@@ -149,17 +135,9 @@ def draw_block(block: BlockState, request: Request) -> Drawn:
     columns = keys, weights, importance
     for name, column in zip(_DRAW.names or (), columns, strict=True):
         draws[name] = 1 if column is None else column[rows]
-    drawn = values[rows] if is_sparse(values) else _checked(block, values.take(rows, axis=0))
+    drawn = block.kernel.take_stored(rows)
     n_weighted = len(values) if weights is None else np.count_nonzero(weights)
     return Drawn(request.size, threshold, [(drawn, draws)], len(values), int(n_weighted))
-
-
-def _checked(block: BlockState, drawn: np.ndarray) -> np.ndarray:
-    """Dense rows that are not drawn are checked by the first kernel that meets them, and sparse ones as they load."""
-    largest = np.float64(_LARGEST if block.points.factors is None else math.inf)
-    if not -largest < drawn.min(initial=0) <= drawn.max(initial=0) < largest:
-        raise NotFiniteError(int((np.abs(block.block.values) < largest).all(axis=1).argmin()))
-    return drawn
 
 
 def _draw_keys(block: BlockState, request: Request) -> Drawn:

@@ -39,8 +39,23 @@ def are_equal(a: Matrix, b: Matrix) -> bool:
     return isinstance(a, SparseRows) and isinstance(b, SparseRows) and a.shape == b.shape and not (a - b).nnz
 
 
-def stack(parts: Sequence[SparseRows]) -> SparseRows:
+def stack(parts: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    # SciPy takes whatever has a length for a list of blocks, so it is given plain arrays.
     return parts[0] if len(parts) == 1 else SparseRows(sparse.vstack(list(map(sparse.csr_array, parts))))
+
+
+def take_from(parts: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """These `rows`, all different, of the parts laid end to end."""
+    if is_sparse(parts[0]):
+        return stack(parts)[rows]
+    places = np.full(sum(map(len, parts)), len(rows))
+    places[rows] = np.arange(len(rows))
+    # Each part goes straight to its places, which spares a third copy. One more row takes those that are dropped.
+    out = np.empty((len(rows) + 1, *parts[0].shape[1:]), parts[0].dtype)
+    for part in parts:
+        own, places = np.split(places, [len(part)])
+        out[own] = part
+    return out[:-1]
 
 
 def squared_lengths(vectors: Matrix) -> np.ndarray:

@@ -54,6 +54,9 @@ class Kernel(Protocol):
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         """A few rows as dense float64 points, which could be centers."""
 
+    def take_stored(self, rows: np.ndarray) -> np.ndarray:
+        """Rows as they are stored, for a sample. They are checked to be finite."""
+
     def take_all(self) -> np.ndarray:
         """All the rows as float64 points, which could be centers. Sparse rows stay sparse."""
 

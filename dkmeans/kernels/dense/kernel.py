@@ -17,6 +17,9 @@ from dkmeans.kernels.protocol import Coasted
 from dkmeans.kernels.totals import RunningTotals
 from dkmeans.kernels.update import Bias, Stopping
 
+# Sums of squares of larger values may overflow.
+_LARGEST = 1e150
+
 
 @dataclass(frozen=True)
 class DenseKernel:
@@ -35,6 +38,13 @@ class DenseKernel:
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         return exact.take(self.points, rows)
+
+    def take_stored(self, rows: np.ndarray) -> np.ndarray:
+        values = self.points.values.view(np.float16) if self.points.values.dtype.names else self.points.values
+        taken, largest = values.take(rows, axis=0), np.float64(_LARGEST if self.points.factors is None else np.inf)
+        if not -largest < taken.min(initial=0) <= taken.max(initial=0) < largest:
+            raise exact.NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
+        return taken
 
     def take_all(self) -> np.ndarray:
         return self.take(slice(None))

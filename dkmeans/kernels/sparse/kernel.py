@@ -6,7 +6,7 @@ import numpy as np
 
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.matrices import Matrix, SparseRows, with_values
+from dkmeans.kernels.matrices import SparseRows, with_values
 from dkmeans.kernels.moments import Moments
 from dkmeans.kernels.sparse import assign
 from dkmeans.kernels.sparse.index import index_of, new_scratch
@@ -46,6 +46,9 @@ class SparseKernel:
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         return self._as_points(rows).toarray()
+
+    def take_stored(self, rows: np.ndarray) -> SparseRows:
+        return self.rows[rows]
 
     def take_all(self) -> SparseRows:
         return self._as_points(slice(None))
@@ -109,7 +112,7 @@ class SparseAssignment:
     """Labels without bounds: in many dimensions all centers are about as far, and bounds would spare few rows."""
 
     kernel: SparseKernel
-    centers: Matrix
+    centers: np.ndarray
     labels: np.ndarray
 
     def advance(self, centers: Centers, changes: RunningTotals | None = None) -> None:
