@@ -45,9 +45,8 @@ def main(argv: Sequence[str] | None = None, load: Callable[[str], ModuleType] = 
         if sys.flags.dev_mode:
             raise
         kind = "" if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: "
-        terminal.say(
-            f"dkmeans: error: {kind}{_in_options(error.worded(as_option) if isinstance(error, ParameterError) else str(error))}"
-        )
+        message = error.worded(as_option) if isinstance(error, ParameterError) else str(error)
+        terminal.say(f"dkmeans: error: {kind}{_in_options(message)}")
         return 1
     return 0
 
