@@ -57,8 +57,8 @@ class Kernel(Protocol):
     def take_stored(self, rows: np.ndarray) -> np.ndarray:
         """Rows as they are stored, for a sample. They are checked to be finite."""
 
-    def take_all(self) -> np.ndarray:
-        """All the rows as float64 points, which could be centers. Sparse rows stay sparse."""
+    def as_centers(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Any number of rows as float64 points, to measure distances from. Sparse rows stay sparse."""
 
     def has_direction(self) -> np.ndarray:
         """Of rows that are scaled to length one, those that are not all zero."""

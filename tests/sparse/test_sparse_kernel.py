@@ -32,7 +32,7 @@ def test_labels_are_the_dense_kernels_ties_and_all(seed, directions):
     n = min(len(centers), 3)
     np.testing.assert_array_equal(ours.nearest(centers), theirs.nearest(centers))
     np.testing.assert_array_equal(ours.rank(centers, n)[0], theirs.rank(centers, n)[0])
-    expected = cdist(centers.values, theirs.take_all())
+    expected = cdist(centers.values, theirs.take(slice(None)))
     np.testing.assert_allclose(ours.distances(centers), expected, rtol=1e-11)
     np.testing.assert_allclose(ours.rank(centers, n)[1], np.sort(expected.T)[:, :n] ** 2, rtol=1e-11)
 

@@ -33,7 +33,7 @@ def silhouettes(rows: Rows, sample: Sample, labellings: list[np.ndarray], metric
     codes = [np.unique(labels, return_inverse=True)[1] for labels in labellings]
     counts = np.array([each.max() + 1 for each in codes])
     firsts = counts.cumsum() - counts
-    points = sample.kernel.take_all()
+    points = sample.kernel.as_centers(slice(None))
     shared = _Labelled(metric.prepare(points), sample.weights, metric, np.array(codes) + firsts[:, None], firsts)
     strips = np.arange(0, size, _STRIP_ROWS)
     tasks = np.array_split(strips, min(size**2 // _TASK_DISTANCES + 1, _MAX_TASKS))

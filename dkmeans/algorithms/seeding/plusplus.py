@@ -38,7 +38,7 @@ class PlusPlus:
             drawn = self._draw(weights * reduced, batch * self.trials)
             if self.farthest:
                 drawn[0] = reduced.argmax()
-            measured = kernel.distances(self.metric.prepare(kernel.take(drawn)))
+            measured = kernel.distances(self.metric.prepare(kernel.as_centers(drawn)))
             # A candidate takes all of its own row's cost, but not that of the rows which that one stands for.
             unearned = (weights[drawn] - self.sample.draws["weight"][drawn]) * reduced[drawn]
             for low in range(0, len(drawn), self.trials):

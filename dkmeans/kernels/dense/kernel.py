@@ -46,8 +46,8 @@ class DenseKernel:
             raise exact.NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
         return taken
 
-    def take_all(self) -> np.ndarray:
-        return self.take(slice(None))
+    def as_centers(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.take(rows)
 
     def has_direction(self) -> np.ndarray:
         return self.points.factors != 0

@@ -45,15 +45,12 @@ class SparseKernel:
         return self.points.factors != 0
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self._as_points(rows).toarray()
+        return self.as_centers(rows).toarray()
 
     def take_stored(self, rows: np.ndarray) -> SparseRows:
         return self.rows[rows]
 
-    def take_all(self) -> SparseRows:
-        return self._as_points(slice(None))
-
-    def _as_points(self, rows: np.ndarray | slice) -> SparseRows:
+    def as_centers(self, rows: np.ndarray | slice) -> SparseRows:
         some = self.rows[rows]
         values = some.data.astype(np.float64)
         if len(self.points.factors):
