@@ -48,6 +48,7 @@ class Vec:
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr")
     __lt__ = _operator("fcmp_ordered", "icmp_signed", "<")
     __gt__ = _operator("fcmp_ordered", "icmp_signed", ">")
+    differs = _operator("fcmp_unordered", "icmp_signed", "!=")
 
     def __invert__(self) -> Vec:
         return Vec(builder().not_(self.raw))

@@ -9,7 +9,7 @@ from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.dense.screens import Screen
 from dkmeans.kernels.dense.search import GRACE, search
-from dkmeans.kernels.dense.tile import Tile, new_tile
+from dkmeans.kernels.dense.tile import Tile, copy_labels, new_tile
 from dkmeans.kernels.dense.totals import enter
 from dkmeans.kernels.dense.tree import Tree
 from dkmeans.kernels.jit import jit
@@ -61,24 +61,29 @@ def assign_rows(
     patience: float,
 ) -> int | np.int64:
     """Label the rows from `start` on. Returns the row it stopped at, complemented if that is not finite."""
-    survivors = np.empty(_SLAB + 2 * TILE, np.uint64)
-    movers = np.empty(TILE + 1, np.uint64)
-    labels, nearest, credit = bounds.labels, tile.labels, patience * GRACE
+    survivors, movers = np.empty(_SLAB + 2 * TILE, np.uint64), np.empty(_SLAB + TILE, np.uint64)
+    labels, found, credit = bounds.labels, np.empty(_SLAB + TILE, np.int32), patience * GRACE
     for low in range(start, len(labels), _SLAB):
         count = prune(bounds, low, min(low + _SLAB, len(labels)), survivors)
-        for first in range(0, count, TILE):
-            lanes = min(TILE, count - first)
-            taken = search(points, survivors, first, lanes, centers, norm, screen, tile)
+        done, n_movers = 0, 0
+        while done < count and credit >= 0:
+            lanes = min(TILE, count - done)
+            taken = search(points, survivors, done, lanes, centers, norm, screen, tile)
             for lane in range(lanes if taken else 0):
-                if nearest[lane] < 0:
-                    return ~np.int64(survivors[first + lane])
-            for mover in range(renew(bounds, survivors, first, lanes, tile, movers)):
-                row, label = survivors[np.uint64(first) + movers[mover]], nearest[movers[mover]]
-                if len(running.sums):
-                    enter(points, row, centers, labels[row], -1.0, running)
-                    enter(points, row, centers, label, 1.0, running)
-                labels[row] = label
-            credit += patience * lanes - taken
-            if credit < 0:
-                return np.int64(survivors[first + lanes - 1]) + 1
+                if tile.labels[lane] < 0:
+                    return ~np.int64(survivors[done + lane])
+            copy_labels(tile, found, done)
+            if len(bounds.slack):
+                n_movers = renew(bounds, survivors, done, lanes, tile, movers, n_movers)
+            done, credit = done + lanes, credit + patience * lanes - taken
+        for place in range(np.uint64(0 if len(bounds.slack) else done)):
+            labels[np.uint64(low) + place] = found[place]
+        for mover in range(np.uint64(n_movers)):
+            row, label = survivors[movers[mover]], found[movers[mover]]
+            if len(running.sums):
+                enter(points, row, centers, labels[row], -1.0, running)
+                enter(points, row, centers, label, 1.0, running)
+            labels[row] = label
+        if credit < 0:
+            return np.int64(survivors[done - 1]) + 1
     return len(labels)

@@ -29,7 +29,7 @@ _blas = functools.cache(ThreadpoolController)
 
 def may_pay(k: int, n_features: int, n_rows: int) -> bool:
     """Whether rotating a row costs little beside screening it, and finding the axes little beside all rows."""
-    return n_features >= 4 * _STEP and k >= max(2 * n_features, 512) and n_rows * k >= 100 * n_features**2 + 2**22
+    return n_features >= 4 * _STEP and k >= max(4 * n_features, 512) and n_rows * k >= 300 * n_features**2 + 2**23
 
 
 def leading_axes(centers: np.ndarray, origin: np.ndarray, unit: float, points: Points) -> np.ndarray:

@@ -14,10 +14,26 @@ from numba import types
 from dkmeans.kernels.cpu import TILE
 from dkmeans.kernels.dense.tile import Tile
 from dkmeans.kernels.jit import jit_part
-from dkmeans.kernels.vector import I64, Array, Operand, Vec, call, emitted
+from dkmeans.kernels.vector import (
+    I32,
+    I64,
+    Array,
+    Operand,
+    Variable,
+    Vec,
+    call,
+    concatenate,
+    emitted,
+    full,
+    lane_numbers,
+    loop,
+    when,
+)
 
 # For each byte, the places of its set bits, in front.
 _SET_BITS = np.argsort(~np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), stable=True)
+# When more than this share of the rows must be searched, all are: rows in a run are quicker, and get fresh bounds.
+_NEARLY_ALL = 0.8
 
 
 class Bounds(NamedTuple):
@@ -32,11 +48,15 @@ def drifted(drift: np.float32, two_moves: float) -> np.float32:
     return np.float32(total if total < 1e37 else math.nan)
 
 
+def _append(numbers: Array, count: Vec, chosen: Vec, first: Vec, set_bits: Array) -> Vec:
+    """Of the eight numbers from `first` on, list those with a bit in `chosen`. Returns the new count."""
+    numbers.store(count, set_bits[chosen].load(0, 8) + first)
+    return count + call("llvm.ctpop.i64", I64, chosen)
+
+
 @emitted(types.int64)
 def _prune_eight(bounds: Bounds, row: Vec, set_bits: Array, survivors: Array, count: Vec) -> Vec:
-    failing = (~(bounds.slack.load(row, 8) > bounds.drift)).mask()
-    survivors.store(count, set_bits[failing].load(0, 8) + row)
-    return call("llvm.ctpop.i64", I64, failing)
+    return _append(survivors, count, (~(bounds.slack.load(row, 8) > bounds.drift)).mask(), row, set_bits)
 
 
 @jit_part
@@ -44,7 +64,9 @@ def prune(bounds: Bounds, low: int, high: int, survivors: np.ndarray) -> int:
     """List the rows whose bound does not hold, and count them. The last few are listed unasked."""
     count, asked = 0, high - (high - low) % 8 if len(bounds.slack) else low
     for row in range(low, asked, 8):
-        count += _prune_eight(bounds, row, _SET_BITS, survivors, count)
+        count = _prune_eight(bounds, row, _SET_BITS, survivors, count)
+    if count > _NEARLY_ALL * (high - low):
+        count, asked = 0, low
     for offset in range(np.uint64(high - asked)):
         survivors[np.uint64(count) + offset] = np.uint64(asked) + offset
     count += high - asked
@@ -53,17 +75,27 @@ def prune(bounds: Bounds, low: int, high: int, survivors: np.ndarray) -> int:
     return count
 
 
+@emitted(types.int64)
+def _renew(
+    bounds: Bounds, rows: Array, first: Vec, lanes: Vec, tile: Tile, set_bits: Array, movers: Array, count: Vec
+) -> Vec:
+    (labels, slack, drift), start = bounds, rows[first]
+    nearest, old = tile.labels.load(0, TILE), Variable(full(TILE, 0, I32))
+    in_a_run = (lanes > TILE - 1) & (rows[first + (TILE - 1)] - start < TILE)
+    with when(in_a_run):
+        slack.store(start, tile.gaps.load(0, TILE) + drift)
+        old.value = labels.load(start, TILE)
+    with when(~in_a_run):
+        old.value = concatenate([labels[rows[first + lane]].splat(1) for lane in range(TILE)])
+        with loop(lanes) as lane:
+            slack.store(rows[first + lane], tile.gaps[lane] + drift)
+    moved = old.value.differs(nearest) & (lane_numbers(TILE) < lanes.cast("trunc", I32))
+    for number, eight in enumerate(moved.split(8)):
+        count = _append(movers, count, eight.mask(), first + 8 * number, set_bits)
+    return count
+
+
 @jit_part
-def renew(bounds: Bounds, rows: np.ndarray, first: int, lanes: int, tile: Tile, movers: np.ndarray) -> np.int64:
-    """Renew the bounds of a tile's rows, and list the lanes whose label changes. Without bounds, just label."""
-    (labels, slack, drift), nearest, gaps = bounds, tile.labels, tile.gaps
-    count = np.uint64(0)
-    if len(slack):
-        for lane in range(np.uint64(lanes)):
-            row = rows[np.uint64(first) + lane]
-            slack[row], movers[count] = gaps[lane] + drift, lane
-            count += np.uint64(nearest[lane] != labels[row])
-    else:
-        for lane in range(np.uint64(lanes)):
-            labels[rows[np.uint64(first)] + lane] = nearest[lane]
-    return np.int64(count)
+def renew(bounds: Bounds, rows: np.ndarray, first: int, lanes: int, tile: Tile, movers: np.ndarray, count: int) -> int:
+    """Renew the bounds of a tile's rows. Those whose label is to change join the `count` movers, by place in `rows`."""
+    return _renew(bounds, rows, first, lanes, tile, _SET_BITS, movers, count)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from dkmeans.kernels import bytedot
 from dkmeans.kernels.cpu import HAS_BYTE_DOT
 from dkmeans.kernels.dense import axes, panels
 from dkmeans.kernels.dense.points import Points, writable
@@ -17,10 +18,10 @@ from dkmeans.kernels.norms import L1, L2, LMax, Norm
 T = TypeVar("T")
 
 # With fewer features or centers than these, rounding the rows to bytes costs more than it saves.
-_BYTES_MIN_FEATURES, _BYTES_MIN_CENTERS = 32, 64
+_BYTES_MIN_FEATURES, _BYTES_MIN_CENTERS = 48 if bytedot.IN_16_BITS else 32, 64
 # With more features than these, the rounding error of one long float32 sum leaves too much doubt.
 _BYTES_MAX_FEATURES, _PRODUCTS_MAX_FEATURES = 2**15, 2**13
-# Building a tree takes as long as screening this many rows without it.
+# Building a tree takes as long as screening about this many rows without it.
 _TREE_MIN_ROWS = 2000
 
 
@@ -29,6 +30,7 @@ def _suits_bytes(k: int, n_features: int) -> bool:
 
 
 def _suits_tree(k: int, n_features: int) -> bool:
+    """The boxes that a row has to open grow in number with each feature."""
     return n_features <= 12 and k >= 512 * 1.5**n_features
 
 
@@ -71,7 +73,7 @@ class Centers:
         (k, d), precision = self.values.shape, points.unscaled_precision
         self._rows_seen += points.size
         if coarse and _suits_tree(k, d) and isinstance(self.norm, L1 | L2 | LMax) and self._rows_seen >= _TREE_MIN_ROWS:
-            yield Method(self.once("tree", lambda: build_tree(self.values)), k / 128)
+            yield Method(self.once("tree", lambda: build_tree(self.values)), 8 + k / 200)
         if coarse and _suits_bytes(k, d) and isinstance(self.norm, L2):
             frame = self._frame(precision)
             whole = self.once(("bytes", precision), lambda: panels.in_bytes(self.values, frame))

@@ -1,7 +1,7 @@
 """Float64 arithmetic on one row at a time. Every label and every figure rests on it."""
 
 import math
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numba import types
@@ -9,7 +9,21 @@ from numba import types
 from dkmeans.kernels.dense.points import Points, writable
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.norms import Norm
-from dkmeans.kernels.vector import F64, Array, Variable, Vec, emitted, feature_runs, fma, full
+from dkmeans.kernels.vector import (
+    F64,
+    I32,
+    Array,
+    Features,
+    Variable,
+    Vec,
+    emitted,
+    feature_runs,
+    fma,
+    full,
+    index,
+    lane_numbers,
+    when,
+)
 
 # Features a step. It is the same on every CPU, so that all the workers of a cluster add in one order.
 STEP = 8
@@ -28,14 +42,28 @@ def padded(n_features: int) -> int:
     return n_features + -n_features % STEP
 
 
+def steps_over_row(n_features: Vec) -> Iterator[tuple[int, Iterable[Features]]]:
+    """Emit the caller's loop body for short rows and for others. It gets the lanes of a step, and the steps.
+
+    Half a step holds a short row. It gives the same sums, as the other half would only add zeros.
+    """
+    half = STEP // 2
+    with when(n_features < half + 1):
+        yield half, [Features(index(0), half, lane_numbers(half) < n_features.cast("trunc", I32))]
+    with when(n_features > half):
+        yield STEP, feature_runs(n_features, STEP)
+
+
 @emitted(types.float64)
 def reduced_distance(points: Points, row: Vec, norm: Norm, centers: Array, label: Vec) -> Vec:
     """The distance from a row to a center, before its root."""
-    total = Variable(full(STEP, 0, F64))
-    read = points.reader([row])
-    for features in feature_runs(centers.shape[1], STEP):
-        total.value = norm.add(total.value, read(features) - features.of(centers[label]))
-    return total.value.fold(norm.join)
+    read, reduced = points.reader([row]), Variable(Vec(F64(0)))
+    for lanes, steps in steps_over_row(centers.shape[1]):
+        total = Variable(full(lanes, 0, F64))
+        for features in steps:
+            total.value = norm.add(total.value, read(features) - features.of(centers[label]))
+        reduced.value = total.value.fold(norm.join)
+    return reduced.value
 
 
 @emitted(types.float64)
@@ -82,7 +110,7 @@ def _nearest(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray
                 least, labels[row] = current, label
 
 
-def take(points: Points, rows: Any) -> np.ndarray:
+def take(points: Points, rows: np.ndarray | slice | int) -> np.ndarray:
     """A few rows as float64 points."""
     values = points.values[rows]
     out = (values.view(np.float16) if values.dtype.names else values).astype(np.float64)

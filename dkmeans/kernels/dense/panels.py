@@ -8,7 +8,18 @@ from dkmeans.kernels import bytedot
 from dkmeans.kernels.cpu import GROUP, TILE
 from dkmeans.kernels.dense import tile as tiles
 from dkmeans.kernels.dense.points import Points, as_points
-from dkmeans.kernels.dense.screens import SPAN, TINY, Bytes, Differences, Frame, Heads, Products, Rounded, Screen
+from dkmeans.kernels.dense.screens import (
+    PADDING,
+    SPAN,
+    TINY,
+    Bytes,
+    Differences,
+    Frame,
+    Heads,
+    Products,
+    Rounded,
+    Screen,
+)
 from dkmeans.kernels.jit import jit, jit_sums
 from dkmeans.kernels.norms import Norm
 
@@ -30,13 +41,13 @@ def _lines(k: int) -> int:
     return k + -k % GROUP
 
 
+def _squares(k: int) -> np.ndarray:
+    return np.full(_lines(k), PADDING, np.float32)
+
+
 def products(centers: np.ndarray, precision: Precision) -> Products:
     k, d = centers.shape
-    origin, panel, squares = (
-        np.empty(d, precision),
-        np.zeros((_lines(k), d), np.float32),
-        np.zeros(_lines(k), np.float32),
-    )
+    origin, panel, squares = (np.empty(d, precision), np.zeros((_lines(k), d), np.float32), _squares(k))
     unit = fill_products(centers, origin, panel, squares, _error(d))
     return Products(Frame(origin, np.float32(unit), k, _error(d), np.float32(TINY)), panel, squares)
 
@@ -72,7 +83,7 @@ def along_axes(centers: np.ndarray, whole: Bytes, axes: np.ndarray) -> Heads:
 
 def _blank(k: int, n_features: int) -> Rounded:
     panel = np.zeros((_lines(k), bytedot.center_width(n_features)), np.int32)
-    return Rounded(bytedot.word_count(n_features), panel, *np.zeros((3, _lines(k)), np.float32))
+    return Rounded(bytedot.word_count(n_features), panel, _squares(k), *np.zeros((2, _lines(k)), np.float32))
 
 
 def _fill(out: Rounded, centers: np.ndarray, screen: Screen) -> None:

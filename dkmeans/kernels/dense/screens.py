@@ -5,7 +5,7 @@ never below it. So a center that scores above the best center's ceiling cannot b
 
 Each screen is a named tuple of arrays made from the centers, with the methods that the tile loop inlines:
 `measure` takes note of a tile's rows, in `notes`, and `scores` compares them with a few centers.
-Below, x and c are a row and a center in the screen's frame.
+Below, x and c are a row and a center in the screen's frame, and a row's `size` is its reduced distance from the origin.
 """
 
 import math
@@ -14,11 +14,13 @@ from typing import NamedTuple
 
 from dkmeans.kernels import bytedot
 from dkmeans.kernels.cpu import GROUP, TILE
-from dkmeans.kernels.norms import L2, Norm
+from dkmeans.kernels.norms import Norm
 from dkmeans.kernels.vector import F32, Array, Operand, Variable, Vec, fma, full, index, loop, maximum, sqrt, where
 
 # Above any error that underflow can cause, given centers within the unit cube.
 TINY = 1e-30
+# The squared length of the centers that fill up the last group, so that they score above all others.
+PADDING = 1e38
 # The features that `Differences` takes at a time. This bounds the tile's size and the rounding error in wide rows.
 SPAN = 512
 # The usual length of what rounding to bytes takes from a point, as a share of its own. See `Rounded`, which calls it b.
@@ -42,14 +44,6 @@ class Span(NamedTuple):
     width: Vec
 
 
-def _size(norm: Norm, features: Array, count: Vec) -> Vec:
-    """Each row's reduced distance from the origin."""
-    total = Variable(full(TILE, 0, features.kind))
-    with loop(count) as feature:
-        total.value = norm.add(total.value, features.load(feature * TILE, TILE))
-    return total.value
-
-
 def _accumulate(
     features: Array, span: Span, centers: Sequence[Array], starts: Sequence[Vec], step: Callable[[Vec, Vec, Vec], Vec]
 ) -> list[Vec]:
@@ -62,11 +56,9 @@ def _accumulate(
     return [total.value for total in totals]
 
 
-def _note_squares(frame: Frame, features: Array, notes: Array, span: Span) -> Vec:
-    """|x|^2. The first line of notes gets it less its share of the error."""
-    size = _size(L2(), features, span.width)
+def _note_squares(frame: Frame, notes: Array, size: Vec) -> None:
+    """The first line of notes is |x|^2, less its share of the error."""
     notes.store(0, size - fma(size, frame.error, frame.floor))
-    return size
 
 
 def _ceiling(frame: Frame, score: Vec, size: Vec) -> Vec:
@@ -82,8 +74,8 @@ class Products(NamedTuple):
     panel: Operand  # -2 c
     squares: Operand  # |c|^2, less its share of the error
 
-    def measure(self, features: Array, notes: Array, span: Span) -> None:
-        _note_squares(self.frame, features, notes, span)
+    def measure(self, features: Array, notes: Array, span: Span, size: Vec) -> None:
+        _note_squares(self.frame, notes, size)
 
     def scores(self, group: Sequence[Vec], features: Array, notes: Array, span: Span) -> list[Vec]:
         starts = [notes.load(0, TILE) + self.squares[j] for j in group]
@@ -140,9 +132,9 @@ class Bytes(NamedTuple):
     frame: Frame
     whole: Rounded
 
-    def measure(self, features: Array, notes: Array, span: Span) -> None:
-        size, zero = _note_squares(self.frame, features, notes, span) + self.frame.floor, full(TILE, 0)
-        self.whole.round_rows(self.frame, features, notes, size, zero, zero)
+    def measure(self, features: Array, notes: Array, span: Span, size: Vec) -> None:
+        _note_squares(self.frame, notes, size)
+        self.whole.round_rows(self.frame, features, notes, size + self.frame.floor, full(TILE, 0), full(TILE, 0))
 
     def scores(self, group: Sequence[Vec], features: Array, notes: Array, span: Span) -> list[Vec]:
         return self.whole.scores(group, features, notes)
@@ -160,11 +152,11 @@ class Heads(NamedTuple):
     heads: Rounded
     whole: Rounded
 
-    def measure(self, features: Array, notes: Array, span: Span) -> None:
+    def measure(self, features: Array, notes: Array, span: Span, size: Vec) -> None:
         """Round the heads into the first lines, and the whole rows into `_whole_row`."""
         frame, count, zero = self.frame, self.axes.shape[0], full(TILE, 0)
-        size = _note_squares(frame, features, notes, span) + frame.floor
-        heads = features.after(self.whole.words * 5)
+        _note_squares(frame, notes, size)
+        size, head, heads = size + frame.floor, Variable(zero), features.after(self.whole.words * 5)
         with loop(count, GROUP) as first:
             axes = [self.axes[first + offset] for offset in range(GROUP)]
             for offset, total in enumerate(_accumulate(features, span, axes, [zero] * GROUP, fma)):
@@ -176,11 +168,13 @@ class Heads(NamedTuple):
                 self._whole_row(features, index(lane)).store(word, features[word][lane])
 
         with loop(count) as axis:
-            features.store(axis * TILE, heads.load(axis * TILE, TILE))
+            x = heads.load(axis * TILE, TILE)
+            features.store(axis * TILE, x)
+            head.value = fma(x, x, head.value)
         # Each coordinate is off by at most |x| frame.error / 2, the rounding of the axes included.
-        error, head = sqrt(count.cast("sitofp", F32)) * frame.error * 0.5, _size(L2(), features, count)
-        tail = fma(size, error * 4, maximum(size - head, 0))
-        self.heads.round_rows(frame, features, notes, head, tail, sqrt(size) * error)
+        error = sqrt(count.cast("sitofp", F32)) * frame.error * 0.5
+        tail = fma(size, error * 4, maximum(size - head.value, 0))
+        self.heads.round_rows(frame, features, notes, head.value, tail, sqrt(size) * error)
 
     def _whole_row(self, features: Array, lane: Vec) -> Array:
         """A row's words, side by side. They are kept behind the lines that the features came in."""
@@ -208,9 +202,9 @@ class Differences(NamedTuple):
     panel: Operand  # c
     norm: Norm
 
-    def measure(self, features: Array, notes: Array, span: Span) -> None:
+    def measure(self, features: Array, notes: Array, span: Span, size: Vec) -> None:
         """Notes the size of the rows in this span, and in all spans so far."""
-        size = _size(self.norm, features, span.width) + TINY * 2**20
+        size = size + TINY * 2**20
         notes.store(0, size)
         notes.store(TILE, where(span.start > 0, self.norm.join(notes.load(TILE, TILE), size), size))
 

@@ -1,30 +1,29 @@
-"""The tile loop: a tile of rows against a panel of centers, one row a lane.
+"""The tile loop: a tile of rows against a batch of centers, one row a lane.
 
 With rows in the lanes the running minimum needs no horizontal step, and any rows can share a tile,
 so those that survive pruning are packed for free. What is multiplied and added is up to the screen.
 """
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
-from dkmeans.kernels.cpu import GROUP, LANES, TILE
+from dkmeans.kernels.cpu import GROUP, TILE
+from dkmeans.kernels.dense import loading
 from dkmeans.kernels.dense.points import Points
-from dkmeans.kernels.dense.screens import SPAN, Differences, Heads, Screen, Span, feature_lines
+from dkmeans.kernels.dense.screens import PADDING, SPAN, Differences, Screen, Span, feature_lines
 from dkmeans.kernels.dense.shortlist import Shortlists, new_shortlists
 from dkmeans.kernels.dense.tree import Path, Tree, new_path
-from dkmeans.kernels.norms import Norm
+from dkmeans.kernels.norms import L2, Norm
 from dkmeans.kernels.vector import (
     F32,
     I32,
     Array,
     Operand,
-    Variable,
     Vec,
-    concatenate,
     emitted,
-    feature_runs,
     full,
     index,
     loop,
@@ -37,153 +36,156 @@ from dkmeans.kernels.vector import (
 # Centers scored before their scores are looked at: few enough for the scores to stay in the cache, and enough
 # for the best of them to rule out most of the others.
 BATCH = 16384
-# Of a wider row, only the start is fetched ahead of time: the rest would push the tile out of the cache.
-_MAX_PREFETCHED = 2048
 
 
 class Tile(NamedTuple):
-    """Scratch space. Every array has one column a row of the tile."""
+    """Scratch space. Down to `gaps`, every array has one column a row of the tile."""
 
     features: Operand  # the rows, transposed into the screen's frame
     scores: Operand  # one line a center of the batch
+    minima: Operand  # one line a group of centers: its lowest score
     notes: Operand  # what the screen notes of each row
-    lowest: Operand  # the two lowest scores of all batches so far
+    lowest: Operand  # the batch's two lowest scores
     ceilings: Operand  # a center that scores above this is of no interest
-    contested: Operand  # the lines of scores that are under some row's ceiling; no column a row
     labels: Operand
     gaps: Operand  # the second nearest center is at least this much farther than the nearest
+    contested: Operand  # two lists: the groups, and the centers, that score under some row's ceiling
     shortlists: Shortlists
-    path: Path | None  # for a tree
+    path: Path | None  # through a tree
 
     def aligned(self) -> "Tile":
-        return self._replace(features=self.features.aligned(), scores=self.scores.aligned())
+        return self._replace(
+            features=self.features.aligned(), scores=self.scores.aligned(), minima=self.minima.aligned()
+        )
 
 
 def new_tile(screen: Screen | Tree, n_nearest: int = 1) -> Tile:
     if isinstance(screen, Tree):
-        kind, features, scores, path = np.dtype(np.float32), 0, 0, new_path(screen)
+        kind, features, batch, path = np.dtype(np.float32), 0, 0, new_path(screen)
     else:
-        kind, features, scores, path = screen.frame.unit.dtype, feature_lines(screen), min(screen.frame.k, BATCH), None
+        kind, features, batch, path = screen.frame.unit.dtype, feature_lines(screen), min(screen.frame.k, BATCH), None
     spare = 2 + GROUP  # lines for a short last run of features or group of centers, and for alignment
-    lines = (np.empty((count, TILE), kind) for count in (features + spare, scores + spare, 5, 2))
-    ceilings, labels, gaps = np.empty(TILE, kind), np.empty(TILE, np.int32), np.empty(TILE, kind)
-    return Tile._make(
-        (*lines, ceilings, np.zeros(scores + 1, np.uint32), labels, gaps, new_shortlists(n_nearest), path)
+    return Tile(
+        features=np.empty((features + spare, TILE), kind),
+        scores=np.empty((batch + spare, TILE), kind),
+        minima=np.empty((batch // GROUP + spare, TILE), kind),
+        notes=np.empty((5, TILE), kind),
+        lowest=np.empty((2, TILE), kind),
+        ceilings=np.empty(TILE, kind),
+        labels=np.empty(TILE, np.int32),
+        gaps=np.empty(TILE, kind),
+        contested=np.empty((2, batch + spare), np.uint32),
+        shortlists=new_shortlists(n_nearest),
+        path=path,
     )
 
 
-def _transpose(four: list[Vec]) -> list[Vec]:
-    """Transpose each 4 x 4 square of four vectors, by shuffles that stay within 128 bits."""
-
-    def mix(pair: list[Vec], pattern: tuple[int, ...]) -> Vec:
-        a, b = pair
-        squares = range(0, a.lanes, 4)
-        return a.shuffle(b, [low + lane % 4 + lane // 4 * a.lanes for low in squares for lane in pattern])
-
-    for patterns in ((0, 4, 1, 5), (2, 6, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7)):
-        four = [mix(pair, pattern) for pattern in patterns for pair in (four[:2], four[2:])]
-    return [four[0], four[2], four[1], four[3]]
-
-
-def _load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile, span: Span) -> None:
-    frame = screen.frame
-    unit = frame.unit.to(frame.origin.kind)
-    with loop(TILE, LANES) as lane:
-        strip = [rows[first + lane + offset] for offset in range(LANES)]
-        readers = [points.reader(strip[offset::4], frame.origin.kind) for offset in range(4)]
-        for run in feature_runs(span.width, 4):
-            features = run._replace(start=span.start + run.start)
-            origin = concatenate([features.of(frame.origin)] * (LANES // 4))
-            four = [((read(features) - origin) * unit).to(tile.features.kind) for read in readers]
-            for offset, feature in enumerate(_transpose(four)):
-                tile.features.store((run.start + offset) * TILE + lane, feature)
-    screen.measure(tile.features, tile.notes, span)
+def _load(points: Points, rows: Array, screen: Screen, tile: Tile, span: Span) -> None:
+    norm = screen.norm if isinstance(screen, Differences) else L2()
+    loading.transpose_rows(points, rows, screen.frame, norm, span, tile.features, tile.notes)
+    screen.measure(tile.features, tile.notes, span, tile.notes.load(0, TILE))
 
 
 @emitted()
 def load(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile) -> None:
     """Take in `rows[first : first + TILE]`. A screen that goes span by span does so while it scores."""
     if not isinstance(screen, Differences):
-        _load(points, rows, first, screen, tile.aligned(), Span(index(0), points.values.shape[1]))
+        _load(points, rows.after(first), screen, tile.aligned(), Span(index(0), points.values.shape[1]))
 
 
-def _prefetch(points: Points, rows: Array, first: Vec, start: Vec, count: Vec) -> None:
-    """Ask for some rows of a tile ahead of time, while the arithmetic leaves the memory idle."""
-    line = 64 // points.values.itemsize
-    lanes = minimum(count, index(TILE) - start)
-    with loop(lanes) as lane:
-        points.values[rows[first + start + lane]].prefetch(0)
-    with when(points.values.shape[1] > line - 1), loop(lanes) as lane:
-        row = points.values[rows[first + start + lane]]
-        with loop(minimum(row.shape[0], _MAX_PREFETCHED), line) as at:
-            row.prefetch(at + line)
-
-
-def _batch_size(screen: Screen, low: Vec) -> Vec:
+def batch_size(screen: Screen, low: Vec) -> Vec:
     return minimum(screen.frame.k - low, BATCH)
 
 
 @emitted()
 def score(points: Points, rows: Array, first: Vec, screen: Screen, tile: Tile, low: Vec) -> None:
     """Score the loaded rows against the batch of centers that starts at `low`. `rows` runs on for another tile."""
-    tile, d, count = tile.aligned(), points.values.shape[1], _batch_size(screen, low)
+    tile, rows, d, count = tile.aligned(), rows.after(first), points.values.shape[1], batch_size(screen, low)
     group = GROUP if tile.scores.kind == F32 else GROUP // 2
-    share = (count + (TILE * group - 1)) / count  # of the next tile's rows, for each group
+    fetched = loading.prefetch_stretch(points, rows.after(TILE))
+    share = (count + (TILE * group - 1)) / count  # of the next tile's rows, to be fetched with each group
 
-    def score_span(span: Span) -> None:
+    def each_group(span: Span) -> Iterator[list[tuple[Vec, Vec]]]:
         with loop(count, group) as j:
-            _prefetch(points, rows, first + TILE, j / group * share, where(low + span.start > 0, 0, share))
-            scores = screen.scores([low + j + offset for offset in range(group)], tile.features, tile.notes, span)
-            for offset, new in enumerate(scores):
-                line = (j + offset) * TILE
-                if isinstance(screen, Differences):
-                    new = where(span.start > 0, screen.norm.join(tile.scores.load(line, TILE), new), new)
-                tile.scores.store(line, new)
+            with when(~fetched & (low + span.start < 1)):
+                loading.prefetch_rows(points, rows.after(TILE), j / group * share, share)
+            lines = [j + offset for offset in range(group)]
+            scores = screen.scores([low + line for line in lines], tile.features, tile.notes, span)
+            yield list(zip(lines, scores, strict=True))
 
     if isinstance(screen, Differences):
         with loop(d, SPAN) as start:
             span = Span(start, minimum(d - start, SPAN))
-            _load(points, rows, first, screen, tile, span)
-            score_span(span)
-    else:
-        score_span(Span(index(0), d))
+            _load(points, rows, screen, tile, span)
+            for line, new in itertools.chain.from_iterable(each_group(span)):
+                joined = screen.norm.join(tile.scores.load(line * TILE, TILE), new)
+                tile.scores.store(line * TILE, where(start > 0, joined, new))
+    else:  # These scores are final, so they are picked from while still in registers.
+        picker = _Picker(tile, count)
+        for scores in each_group(Span(index(0), d)):
+            for line, new in scores:
+                tile.scores.store(line * TILE, new)
+            picker.add_group(scores)
+        picker.finish(low)
 
 
-@emitted(types.int64)
-def pick(screen: Screen, norm: Norm, tile: Tile, low: Vec) -> Vec:
-    """Label each row by its lowest score in the batch. Returns a bit for each row whose label that does not prove."""
-    scores = tile.aligned().scores
-    best, second = Variable(full(TILE, np.inf)), Variable(full(TILE, np.inf))
-    line = Variable(full(TILE, 0, I32))
-    with loop(_batch_size(screen, low)) as j:
-        current = scores.load(j * TILE, TILE)
-        line.value = where(current < best.value, j.cast("trunc", I32), line.value)
-        second.value = minimum(second.value, maximum(best.value, current))
-        best.value = minimum(current, best.value)
-    with when(low > 0):
-        before = tile.lowest.load(0, TILE)
-        second.value = minimum(minimum(second.value, tile.lowest.load(TILE, TILE)), maximum(before, best.value))
-        best.value = minimum(before, best.value)
-    label = line.value + low.cast("trunc", I32)
-    tile.labels.store(0, label)
-    tile.lowest.store(0, best.value)
-    tile.lowest.store(TILE, second.value)
-    gap = _gap(screen, norm, second.value, screen.ceiling(best.value, label, tile.notes))
-    tile.gaps.store(0, gap)
-    return (~(gap > 0)).mask()
+def pick(screen: Screen, tile: Tile, low: Vec) -> None:
+    """Emit the choice of each row's lowest score in the batch, from the stored scores."""
+    tile, count = tile.aligned(), batch_size(screen, low)
+    for offset in range(GROUP - 1):
+        tile.scores.store((count + offset) * TILE, full(TILE, PADDING))
+    picker = _Picker(tile, count)
+    with loop(count, GROUP) as j:
+        picker.add_group([(j + offset, tile.scores.load((j + offset) * TILE, TILE)) for offset in range(GROUP)])
+    picker.finish(low)
 
 
-def _gap(screen: Screen, norm: Norm, second: Vec, ceiling: Vec) -> Vec:
-    """In the points' units. Zero if nothing is proved, as by NaN."""
-    gap = norm.root(maximum(second, 0)) - norm.root(ceiling)
-    return minimum(maximum(gap * (screen.frame.unit.like(1) / screen.frame.unit), 0), 1e37)
+class _Picker:
+    """Fills a tile's `labels`, `lowest` and `minima` from a batch's scores.
+
+    A score's last bits are replaced by its line, and it is compared as an integer, so that one minimum finds both.
+    Integers order like floats, except among the negative ones; but those are all in contention anyway.
+    """
+
+    def __init__(self, tile: Tile, count: Vec) -> None:
+        self._tile = tile
+        self._last = self._line_bits = count.cast("trunc", I32) - 1
+        for shift in 1, 2, 4, 8:
+            self._line_bits |= self._line_bits >> shift
+        self._line_bits |= GROUP - 1
+        self._keep(full(TILE, PADDING).bits(), full(TILE, PADDING).bits())
+
+    def _keep(self, best: Vec, second: Vec) -> None:
+        """They are kept in memory, as the screen needs every register."""
+        self._tile.lowest.store(0, best)
+        self._tile.lowest.store(TILE, second)
+
+    def _kept(self) -> tuple[Vec, Vec]:
+        return self._tile.lowest.load(0, TILE).bits(), self._tile.lowest.load(TILE, TILE).bits()
+
+    def add_group(self, scores: Sequence[tuple[Vec, Vec]]) -> None:
+        a, b, c, d = (score.bits() & ~self._line_bits | line.cast("trunc", I32) for line, score in scores)
+        group = _two_lowest((minimum(a, b), maximum(a, b)), (minimum(c, d), maximum(c, d)))
+        self._tile.minima.store(scores[0][0] * (TILE // GROUP), group[0] & ~self._line_bits)
+        self._keep(*_two_lowest(self._kept(), group))
+
+    def finish(self, low: Vec) -> None:
+        """Label by the lowest score. Round that score up, and the second down."""
+        best, second = self._kept()
+        self._tile.labels.store(0, minimum(best & self._line_bits, self._last) + low.cast("trunc", I32))
+        # All the scores of a row beyond float32's range are NaN, which is passed over if it has no sign.
+        first = self._tile.scores.load(0, TILE)
+        self._keep(best | self._line_bits, where(first.differs(first), 0, second & ~self._line_bits))
+
+
+def _two_lowest(a: tuple[Vec, Vec], b: tuple[Vec, Vec]) -> tuple[Vec, Vec]:
+    """Of two ordered pairs."""
+    return minimum(a[0], b[0]), minimum(maximum(a[0], b[0]), minimum(a[1], b[1]))
 
 
 @emitted()
-def widen_gaps(screen: Screen, norm: Norm, tile: Tile) -> None:
-    """Take the gaps again, from the ceilings that verifying has found."""
-    gap = _gap(screen, norm, tile.lowest.load(TILE, TILE), tile.ceilings.load(0, TILE))
-    tile.gaps.store(0, where(tile.ceilings.load(0, TILE) < 0, tile.gaps.load(0, TILE), gap))
+def copy_labels(tile: Tile, out: Array, first: Vec) -> None:
+    out.store(first, tile.labels.load(0, TILE))
 
 
 @emitted()
@@ -194,41 +196,10 @@ def copy_words(tile: Tile, lane: Vec, out: Array) -> None:
         out.store(word, features[word][lane].bits())
 
 
-@emitted(types.float32)
-def score_of(tile: Tile, line: Vec, lane: Vec) -> Vec:
-    return tile.aligned().scores[line][lane]
-
-
-@emitted()
-def rule_out(tile: Tile, line: Vec, lane: Vec) -> None:
-    tile.aligned().scores[line].store(lane, full(1, np.inf))
-
-
-@emitted(types.boolean)
-def fails_second_look(screen: Screen, tile: Tile, label: Vec, lane: Vec) -> Vec:
-    """Whether a screen that has a finer score for single pairs rules this one out by it."""
-    if not isinstance(screen, Heads):
-        return index(0) > 0
-    return screen.closer_score(label, lane, tile.aligned().features, tile.notes) > tile.ceilings[lane]
-
-
-@emitted()
-def prefetch_second_look(screen: Screen, label: Vec) -> None:
-    if isinstance(screen, Heads):
-        with loop(screen.whole.words + 15, 16) as word:
-            screen.whole.panel[label].prefetch(word)
-
-
-@emitted(types.int64)
-def contenders(tile: Tile, line: Vec) -> Vec:
-    """A bit for each row whose ceiling does not rule out this center of the batch."""
-    return (~(tile.aligned().scores.load(line * TILE, TILE) > tile.ceilings.load(0, TILE))).mask()
-
-
 @emitted()
 def store_distances(screen: Screen, norm: Norm, tile: Tile, low: Vec, out: Array, first: Vec) -> None:
     """Copy the batch's scores, in the points' units, to the columns of `out` that start at `first`."""
     scores = tile.aligned().scores
     length = screen.frame.unit.like(1) / screen.frame.unit
-    with loop(_batch_size(screen, low)) as j:
+    with loop(batch_size(screen, low)) as j:
         out[low + j].store(first, norm.root(scores.load(j * TILE, TILE)) * length)
