@@ -24,6 +24,13 @@ class _Parser(argparse.ArgumentParser):
         sys.exit(_MISUSED)
 
 
+class _Settings(argparse.Action):
+    """Gathers the pairs of a repeated option in one dict."""
+
+    def __call__(self, _parser: object, namespace: argparse.Namespace, pair: Any, _option: object = None) -> None:
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | dict([pair]))
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Read the arguments. `command` names the module of this package that runs them."""
     parser = _Parser(prog="dkmeans", description="Exact k-means for data that outgrows memory or one machine.")
@@ -113,6 +120,7 @@ def _add_common(command: argparse.ArgumentParser) -> None:
     add("--features", type=_features, metavar="A,B", help="an axis, a dimension, or columns or variables")
     add("--nodata", type=_number, metavar="VALUE", help="leave out rows that hold this value (nan too)")
     add("--keep", type=_names, default=[], metavar="A,B", help="id columns: no features; copied to a table")
+    add("--csv", type=_setting, action=_Settings, metavar="NAME=VALUE", help="how a CSV is written: header=false")
     add("--storage-options", type=_json_object, metavar="JSON", help="fsspec's options for every URL")
 
     group = command.add_argument_group("where to run (default: threads)")
@@ -160,6 +168,17 @@ def _features(text: str) -> int | str | list[str]:
     if "," in text:
         return _names(text)
     return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def _setting(text: str) -> tuple[str, object]:
+    """The value is true, false, a count or a JSON list; anything else is text."""
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as header=false; got {text!r}")
+    with suppress(ValueError):
+        if value.lower() in ("true", "false") or value.isdecimal() or value.startswith("["):
+            return name, json.loads(value if value.startswith("[") else value.lower())
+    return name, value
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from dkmeans.cli.pictures import picture_target, write_fit
 from dkmeans.cli.predict import write_with_columns
 from dkmeans.cli.progress import labelling
 from dkmeans.cli.terminal import Summary
-from dkmeans.data.catalog import listing
+from dkmeans.data import listing
 from dkmeans.data.location import Location
 from dkmeans.engine.cluster import running_on
 from dkmeans.estimators.saving import describe, fitted_attributes

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.cli.terminal import Summary
-from dkmeans.data import Data
-from dkmeans.data.catalog import listing, reordering
-from dkmeans.data.dataset import open_like
-from dkmeans.data.formats import discover
+from dkmeans.data import Data, listing, match, open_like
 from dkmeans.data.location import Location
 from dkmeans.estimators import load_model
 from dkmeans.model.parameters import INITS
@@ -32,11 +29,8 @@ _PARAMETERS = (
 
 def open_input(args: Namespace, model: Any = None) -> Data:
     """Open the input as the options say, and otherwise as the training data of `model` was opened."""
-    catalog, location = discover(args.input, args.storage_options)
-    if args.keep:  # Before the features are chosen, so that ids such as 007 are never judged as numbers.
-        catalog = catalog.without(args.keep)
-    given = catalog, location, args.features, args.nodata
-    return open_like(model.schema_, *given) if model else Data(*given)
+    options = {name: getattr(args, name) for name in ("features", "nodata", "storage_options", "csv", "keep")}
+    return open_like(model.schema_ if model else None, args.input, **options)
 
 
 def parameters(args: Namespace) -> dict[str, Any]:
@@ -53,8 +47,8 @@ def read_centers(location: Location, data: Data) -> np.ndarray:
         with location.open() as file:
             return np.load(file)
     model = load_model(location.url, storage_options=location.options)
-    order = reordering(model.schema_.names or model.schema_.keys, data.feature_names or data.feature_keys)
-    return model.cluster_centers_[:, order or slice(None)]
+    order = match(data.schema, model.schema_)
+    return model.cluster_centers_ if order is None else model.cluster_centers_[:, order]
 
 
 def target_for(path: str, args: Namespace, *others: str | None) -> Target:

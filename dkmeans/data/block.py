@@ -1,9 +1,13 @@
 """A block: the rows that one task works on, and where they lie in the input."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 NO_LABEL = -1  # of a row that is left out
 
@@ -42,6 +46,8 @@ class Block:
     present: np.ndarray | None = None  # flat, one bool a cell of the region; None if no row is missing
     weights: np.ndarray | None = None  # float64, finite and not negative
     labels: np.ndarray | None = None  # the caller's own labels, for scoring
+    columns: "pa.Table | None" = None  # the kept columns of a table, for every cell of the region
+    parts: tuple[tuple[str, int, tuple[int, ...]], ...] = ()  # of several inputs: name, first position and shape
 
     def positions(self) -> np.ndarray:
         """Each row's index in the flattened label map."""
@@ -53,7 +59,7 @@ class Block:
         present = np.ones(self.region.size, bool) if self.present is None else self.present.copy()
         present[present.copy()] = keep
         weights, labels = (None if column is None else column[keep] for column in (self.weights, self.labels))
-        return Block(self.values[keep], self.region, present, weights, labels)
+        return replace(self, values=self.values[keep], present=present, weights=weights, labels=labels)
 
     def scatter(self, results: np.ndarray, fill: float) -> np.ndarray:
         """Lay one result a row out in the region's shape, with `fill` for the missing rows."""
@@ -65,5 +71,8 @@ class Block:
 
     def locate(self, row: int) -> str:
         """Where `row` lies in the input, in words."""
-        index = tuple(map(int, np.unravel_index(self.positions()[row], self.region.map_shape)))
-        return f"row {index[0]}" if len(index) == 1 else f"position {index}"
+        position = self.positions()[row]
+        begun = [part for part in self.parts if part[1] <= position]
+        name, first, shape = begun[-1] if begun else ("", 0, self.region.map_shape)
+        index = tuple(map(int, np.unravel_index(position - first, shape)))
+        return (f"row {index[0]}" if len(index) == 1 else f"position {index}") + (name and f" of {name}")

@@ -1,10 +1,13 @@
 """The geometry of boxes in a chunked array."""
 
 import itertools
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+
+from dkmeans.data.block import Region
 
 Box = tuple[slice, ...]
 Edges = Sequence[int]  # where the chunks of one axis begin, and where the last one ends
@@ -20,6 +23,10 @@ def edges_of(lengths: Sequence[int]) -> Edges:
 
 def regular_edges(length: int, chunk: int) -> Edges:
     return [*range(0, length, chunk), length]
+
+
+def widest(edges: Edges | None) -> int:
+    return 1 if edges is None else int(np.diff(edges).max(initial=1))
 
 
 def overlaps(edges: Sequence[Edges], box: Box) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
@@ -45,3 +52,36 @@ def stretches(box: Box, shape: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...
     for index in np.ndindex(lengths[:last_cut]):
         corner[:last_cut] = (part.start + step for part, step in zip(box, index, strict=False))
         yield index, int(np.ravel_multi_index(corner, shape))
+
+
+def cut(shape: tuple[int, ...], chunks: Sequence[Edges | None], max_rows: int) -> list[Edges]:
+    """Group `chunks` into a grid of boxes of about `max_rows` cells; an axis with None is cut anywhere.
+
+    Boxes grow along the last axis first, which keeps them contiguous in the label map.
+    """
+    if math.prod(shape) <= max_rows:
+        return [(0, length) for length in shape]
+    widths = list(map(widest, chunks))
+    grid: list[Edges] = []
+    for axis in reversed(range(len(shape))):
+        room = max(max_rows // (math.prod(widths) // widths[axis]), 1)
+        grid.insert(0, _group(shape[axis], chunks[axis], room))
+        widths[axis] = widest(grid[0])
+    return grid
+
+
+def _group(length: int, edges: Edges | None, room: int) -> Edges:
+    """Cut one axis evenly into pieces of about `room`, at `edges` only."""
+    if edges is not None:
+        edges = sorted(set(edges))
+        usual = int(np.quantile(np.diff(edges), 0.5, method="higher"))
+        room = room // usual * usual or room
+    pieces = -(-length // room)
+    even = -(-np.arange(pieces + 1) * length // pieces)
+    return (even if edges is None else np.unique(np.take(edges, np.searchsorted(edges, even)))).tolist()
+
+
+def regions_of(grid: Sequence[Edges], shape: tuple[int, ...]) -> list[Region]:
+    spans = [[(low, high - low) for low, high in itertools.pairwise(edges)] for edges in grid]
+    boxes = (zip(*box, strict=True) for box in itertools.product(*spans))
+    return [Region(start, lengths, shape) for start, lengths in boxes]

@@ -1,7 +1,7 @@
 """The Dask graphs of a pass and of a lazy result."""
 
 import copy
-import operator
+import functools
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, GraphNode, List, Task
 
-from dkmeans.data import Partition
+from dkmeans.data import Block, Partition
 from dkmeans.engine.blocks import Blocks, Graph
 from dkmeans.engine.shard import Output, R, Work, add_copies, lay_out, run_shard, split
+from dkmeans.engine.state import BlockState
 
 
 def fresh(label: str) -> str:
@@ -64,14 +65,12 @@ def fan_out(function: Callable[..., object], shared: object, items: Sequence[obj
 def lazy_outputs(
     partition: Partition, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]
 ) -> dict[str, Any]:
-    """A Dask array for each output. They outlive the job, so they read the blocks afresh and own their centers."""
-    node, name, blocks = shared_node(copy.deepcopy(work)), fresh(work.name), Blocks(partition.regions, partition.tasks)
-    wanted = DataNode(None, outputs)
-    tasks = [Task((name, n), lay_out, node.ref(), blocks.load(n), wanted) for n in range(len(blocks))]
-    arrays = {}
-    for field, output in outputs.items():
-        name = fresh(field)
-        picks = [Task((name, n), operator.getitem, task.ref(), field) for n, task in enumerate(tasks)]
-        graph, keys = by_key([node, *tasks, *picks]), [task.key for task in picks]
-        arrays[field] = partition.lazy_map(graph, keys, output.dtype, output.trailing)
-    return arrays
+    """A Dask collection for each output. They outlive the job, so they read the blocks afresh and own their centers."""
+    function = functools.partial(_outputs_of, copy.deepcopy(work), outputs)
+    return partition.lazy_map(function, {name: (output.dtype, output.trailing) for name, output in outputs.items()})
+
+
+def _outputs_of(
+    work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output], block: Block
+) -> dict[str, np.ndarray]:
+    return lay_out(work, BlockState(block), outputs)

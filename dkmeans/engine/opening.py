@@ -46,7 +46,8 @@ def open_rows(
     row_bytes += 8 * transform.directions
     views = data.views and not transform.directions  # Leaving out rows of zeros takes a copy.
     kept_bytes = (0 if views else row_bytes) if passes else None
-    job = plan.Job(math.prod(data.shape), data.n_features, k, row_bytes, output_bytes, views, kept_bytes)
+    n_rows = math.prod(data.shape)  # There may be none to predict.
+    job = plan.Job(max(n_rows, 1), data.n_features, k, row_bytes, output_bytes, views, kept_bytes)
     nbytes = job.n_rows * (row_bytes + output_bytes)
 
     get = current_scheduler() if data.lazy else dask.threaded.get
@@ -59,10 +60,8 @@ def open_rows(
 
     max_rows = plan.block_rows(job, machine, copied=not (data.lazy or data.views))
     partition = data.partition(max_rows, weights=weights, labels=labels)
-    blocks, sizes = (
-        Blocks(partition.regions, partition.tasks, partition.graph),
-        [each.size for each in partition.regions],
-    )
+    blocks = Blocks(partition.regions, partition.tasks, partition.graph, partition.annotations)
+    sizes = [max(each.size, 1) for each in partition.regions]
     planned = plan.make_plan(sizes, job, machine)
 
     backend: Backend
@@ -82,7 +81,7 @@ def open_rows(
         backend = LocalBackend(
             blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
         )
-    return Rows(backend, transform, job.n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
+    return Rows(backend, transform, n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
 
 
 def current_scheduler() -> Get:

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Self
 
+import dask
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.algorithms.geometry import METRICS
-from dkmeans.data import Data, open_data
+from dkmeans.data import Data, open_like
 from dkmeans.engine import Rows, Transform
 from dkmeans.estimators.saving import save_model
 from dkmeans.model import fitting, labelling
@@ -40,7 +41,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             A weight for each row, eager or lazy, in the shape of the labels.
         """
         self._check_parameters()
-        data = open_data(X)
+        data = open_like(None, X, weights=sample_weight)
         cluster = self._algorithm(data)
         k, n_centers = self.n_clusters, self._centers_at_once()
         with fitting.training_rows(data, self.settings(), k=k, n_centers=n_centers, weights=sample_weight) as rows:
@@ -122,7 +123,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def __getstate__(self) -> dict[str, object]:
         state = dict(super().__getstate__())
         labels = state.get("labels_")
-        if getattr(labels, "chunks", None) is not None:  # Lazy labels hold the input, or the way to it.
+        if dask.is_dask_collection(labels):  # Lazy labels hold the input, or the way to it.
             del state["labels_"]
         return state
 

@@ -41,20 +41,7 @@ def fitted_attributes(model: BaseEstimator) -> dict[str, Any]:
     """What `fit` learnt, less the labels, by name without the trailing underscore."""
     public = (name for name in vars(model) if name.endswith("_") and not name.startswith("_"))
     fitted = {name[:-1]: getattr(model, name) for name in public if name not in ("labels_", "schema_")}
-    return fitted | _schema_entries(model.schema_)
-
-
-def _schema_entries(schema: FeatureSchema) -> dict[str, Any]:
-    """The stored form of a schema."""
-    named = {"feature_names_in": schema.names, "feature_keys": schema.keys}
-    entries = {"features": schema.features, "nodata": schema.nodata, "map_ndim": schema.map_ndim}
-    return entries | {name: list(value) for name, value in named.items() if value is not None}
-
-
-def _pop_schema(entries: dict[str, Any]) -> FeatureSchema:
-    """Undo `_schema_entries`, and take its entries out."""
-    names, keys = (tuple(entries.pop(name, ())) or None for name in ("feature_names_in", "feature_keys"))
-    return FeatureSchema(entries.pop("features"), entries.pop("nodata"), names, keys, entries.pop("map_ndim"))
+    return fitted | model.schema_.entries()
 
 
 def save_model(
@@ -109,7 +96,7 @@ def load_model(path: str | os.PathLike[str], *, storage_options: dict[str, Any] 
             "it is damaged, or needs a newer dkmeans."
         ) from None
     fitted["cluster_centers"] = fitted.pop("centers")
-    fitted["schema"] = _pop_schema(fitted)
+    fitted["schema"] = FeatureSchema.pop_from(fitted)
     fitted.setdefault("running_weights", fitted["cluster_sizes"].astype(np.float64))  # Version 1 kept only sizes.
     vars(model).update({f"{name}_": value for name, value in fitted.items()})
     return model

@@ -4,7 +4,7 @@ A cube is an array (outer, features, inner): `inner` is 1 for rows, `outer` is 1
 data. The kernels see only bit patterns, so one compilation serves every dtype of a width.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from dkmeans.kernels.jit import jit
 _RUN = 256
 
 
-def patterns(marks: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
-    """The values that mark each feature as missing, as rows of (feature, mask, low, high).
+def patterns(runs: Sequence[tuple[int, int, Collection[float]]], dtype: np.dtype) -> np.ndarray:
+    """The values that mark each run of features as missing, as rows of (first, stop, mask, low, high).
 
     A value matches when its bits under the mask lie between low and high. Masking the sign makes one
     pattern of both zeros, and one of every NaN.
@@ -31,9 +31,9 @@ def patterns(marks: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
         bits = int(np.array(mark, dtype).view(unsigned))
         return every, bits, bits
 
-    known = {mark: pattern(mark) for mark in set().union(*marks)}
-    table = [(feature, *known[mark]) for feature, own in enumerate(marks) for mark in own]
-    return np.array(table, np.uint64).reshape(-1, 4)
+    known = {mark: pattern(mark) for mark in set().union(*(marks for _, _, marks in runs))}
+    table = [(first, stop, *known[mark]) for first, stop, marks in runs for mark in marks]
+    return np.array(table, np.uint64).reshape(-1, 5)
 
 
 def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -49,7 +49,7 @@ def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> t
     if present is None:
         present = np.ones(cells, bool)
     if len(missing):
-        _strike(bits, missing[:, 0].astype(np.intp), missing[:, 1:].astype(bits.dtype), present)
+        _strike(bits, missing[:, :2].astype(np.intp), missing[:, 2:].astype(bits.dtype), present)
     count = int(np.count_nonzero(present))
     if count == cells and (inner == 1 or features == 1):
         return cube.reshape(cells, features), None
@@ -59,24 +59,26 @@ def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> t
 
 
 @jit
-def _strike(bits: np.ndarray, features: np.ndarray, ranges: np.ndarray, present: np.ndarray) -> None:
+def _strike(bits: np.ndarray, runs: np.ndarray, ranges: np.ndarray, present: np.ndarray) -> None:
     outer, _, inner = bits.shape
-    if inner == 1:
-        for row in range(outer):
-            found = False
-            for index in range(len(features)):
-                value = bits[row, np.uint64(features[index]), 0] & ranges[index, 0]
-                found |= (ranges[index, 1] <= value) & (value <= ranges[index, 2])
-            present[row] &= not found
-        return
-    for slab in range(outer):
-        flags = present[slab * inner : (slab + 1) * inner]
-        for index in range(len(features)):
-            plane = np.ascontiguousarray(bits[slab, features[index]])  # Seldom a copy, and it lets the loop vectorize.
-            mask, low, high = ranges[index, 0], ranges[index, 1], ranges[index, 2]
-            for cell in range(inner):
-                value = plane[cell] & mask
-                flags[cell] &= (value < low) | (high < value)
+    for index in range(len(runs)):
+        first, stop = runs[index, 0], runs[index, 1]
+        mask, low, high = ranges[index, 0], ranges[index, 1], ranges[index, 2]
+        if inner == 1:
+            for row in range(outer):
+                found = False
+                for feature in range(first, stop):
+                    value = bits[row, np.uint64(feature), 0] & mask
+                    found |= (low <= value) & (value <= high)
+                present[row] &= not found
+            continue
+        for slab in range(outer):
+            flags = present[slab * inner : (slab + 1) * inner]
+            for feature in range(first, stop):
+                plane = np.ascontiguousarray(bits[slab, feature])  # Seldom a copy, and it lets the loop vectorize.
+                for cell in range(inner):
+                    value = plane[cell] & mask
+                    flags[cell] &= (value < low) | (high < value)
 
 
 @jit

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.data.paired import open_pair
+from dkmeans.data.opening import open_pair
 from dkmeans.engine import BlockState, Transform, open_rows
 from dkmeans.metrics.labels import encode, is_kept
 

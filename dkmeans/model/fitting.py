@@ -13,7 +13,7 @@ from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.standardizing import standardized
-from dkmeans.data import Data, FeatureSchema
+from dkmeans.data import Data
 from dkmeans.engine import Rows, Transform, open_rows
 from dkmeans.model.parameters import check_size
 from dkmeans.model.progress import progress
@@ -66,8 +66,7 @@ def seed(rows: Rows, ks: Sequence[int], init: str, metric: Metric, rng: np.rando
 def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels: np.ndarray | None = None) -> Fit:
     """The model that a finished `run` over the `rows` of `data` has made."""
     result = run.result
-    schema = FeatureSchema(data.features, data.nodata, data.feature_names, data.feature_keys, data.map_ndim)
-    model = Model(rows.transform.to_input(result.centers), metric, schema, rows.transform, landmark_labels)
+    model = Model(rows.transform.to_input(result.centers), metric, data.schema, rows.transform, landmark_labels)
     sizes = result.totals.sizes
     if landmark_labels is not None:
         sizes = np.bincount(landmark_labels, sizes).astype(np.int64)

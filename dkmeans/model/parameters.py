@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.algorithms.geometry import METRICS
-from dkmeans.data import Data
-from dkmeans.data.catalog import reordering
+from dkmeans.data import Data, FeatureSchema, match
 from dkmeans.engine import parse_limit
 from dkmeans.errors import Parameter, ParameterError
 
@@ -81,8 +80,8 @@ def given_centers(init: object, k: int, data: Data) -> np.ndarray | None:
         )
     if not np.isfinite(centers).all():
         raise ValueError("The initial centers contain NaN or infinity.")
-    order = reordering(tuple(map(str, getattr(init, "columns", ()))), data.feature_names or data.feature_keys)
-    return centers.take(order, axis=1) if order else centers
+    order = match(data.schema, FeatureSchema(keys=tuple(map(str, getattr(init, "columns", ())))))
+    return centers if order is None else centers.take(order, axis=1)
 
 
 def generator(random_state: RandomState) -> np.random.Generator:

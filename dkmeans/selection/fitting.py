@@ -12,7 +12,7 @@ from dkmeans.algorithms.choosing import sweeping
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
-from dkmeans.data import open_data
+from dkmeans.data import open_like
 from dkmeans.engine import Rows
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators import KMeans
@@ -82,7 +82,7 @@ def elbow(
     check_parameters(largest.get_params())
     settings, n_runs = largest.settings(), fitting.count_runs(largest.init, largest.n_init)
     rules = Rules(settings.metric, largest.max_iter, largest.tol, renumber=True, least_gain=_GAIN_OF_TOL * largest.tol)
-    data, rng = open_data(X), generator(largest.random_state)
+    data, rng = open_like(None, X, weights=sample_weight), generator(largest.random_state)
     check_size(sum(ks), data.n_features)
     with fitting.training_rows(data, settings, k=ks[-1], n_centers=sum(ks) * n_runs, weights=sample_weight) as rows:
         fitter = _Fitter(rows, rules, str(largest.init), n_runs, rng)

@@ -131,7 +131,7 @@ def test_a_table_reports_its_columns_and_carries_its_ids(run):
 
 
 def test_setting_ids_aside_leaves_the_other_columns_checked(run):
-    Path("in.csv").write_text("id;zip;x;y\n1;007;1;0,5\n2;012;2;1,5\n")
+    Path("in.csv").write_text("id;zip;x;y\n1;007;1;0,5\n2;012;2;oops\n")
     assert "Column 'y'" in run("fit in.csv -k 2 -o result.zarr --keep id,zip", status=1).err
     run("fit in.csv -k 2 -o result.zarr --keep id,zip,y")
     assert load_model("result.zarr").cluster_centers_.tolist() == [[1], [2]]

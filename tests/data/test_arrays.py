@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
-from dask.task_spec import Task, TaskRef
 from numpy.testing import assert_array_equal
 
 from dkmeans.data import FeatureSchema, open_data, reopen
@@ -120,15 +123,11 @@ def test_weights_are_checked(blocks, X):
 
 
 def first_feature(block):
-    return block.scatter(block.values[:, 0], -1)
+    return {"first": block.scatter(block.values[:, 0], -1)}
 
 
 def lazy_first_feature(data):
-    partition = data.partition(100)
-    graph = {task.key: task for task in partition.tasks}
-    keys = [("first", *key) for key in graph]
-    graph |= {key: Task(key, first_feature, TaskRef(key[1:])) for key in keys}
-    return partition.lazy_map(graph, keys, data.dtype)
+    return data.partition(100).lazy_map(first_feature, {"first": (data.dtype, ())})["first"]
 
 
 def test_a_lazy_map_outlives_a_persisted_input(client, cube):
@@ -165,3 +164,25 @@ def test_a_remembered_axis_applies_only_to_its_kind_of_input(rows, cube, pixels)
 def test_bad_input_is_refused_by_name(source, error, message):
     with pytest.raises(error, match=message):
         open_data(source)
+
+
+def test_the_annotations_of_an_input_are_kept(X):
+    with dask.annotate(retries=3):
+        array = da.from_array(X, (50, 4)) + 1
+    data = open_data(array * 2)
+    partition = data.partition(50)
+    assert partition.annotations["retries"][array.name, 1, 0] == 3
+    assert partition.annotations["retries"].keys() <= partition.graph.keys()
+    assert lazy_first_feature(data).dask.layers[array.name].annotations == {"retries": 3}
+
+
+def test_dask_arrays_under_query_planning():
+    script = """
+import dask
+dask.config.set({"array.query-planning": True})
+import dask.array as da, numpy as np, dkmeans
+X = da.from_array(np.array([[0.0, 0], [0, 1], [9, 9], [9, 10]]), chunks=(3, 1)) + 1
+model = dkmeans.KMeans(2, init=[[0, 0], [9, 9]]).fit(X)
+print(model.labels_.compute(), model.inertia_, model.transform(X).compute().shape)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[0 0 1 1] 1.0 (4, 2)"

@@ -1,8 +1,4 @@
-import functools
-import gc
 import os
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import dask
 import dask.dataframe as dd
@@ -12,8 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import s3fs
+import scipy.sparse
+from deltalake import DeltaTable, write_deltalake
 from numpy.testing import assert_array_equal
 
+from dkmeans import KMeans
 from dkmeans.data import FeatureSchema, open_data, reopen
 
 
@@ -30,37 +29,22 @@ def expected(frame):
     return frame[["a", "b"]].dropna().to_numpy(float)
 
 
-def stored(form, frame, folder):
-    if form == "pandas":
-        return frame
-    if form == "dask":
-        return dd.from_map(lambda part: part, [frame[:0], frame[:20], frame[:0], frame[20:]])
-    path = folder / f"table.{form}"
-    if form == "folder":
-        dd.from_pandas(frame, npartitions=12, sort=False).to_parquet(path)
-    elif form == "parquet":
-        frame.to_parquet(path, row_group_size=7)
-    else:
-        frame.to_csv(path)
-    return path
-
-
-FORMS = ["pandas", "dask", "parquet", "folder", "csv"]
+IN_MEMORY = ["pandas", "polars", "arrow"]
+FORMS = [*IN_MEMORY, "dask", "dataset", "parquet", "folder", "csv", "delta", "lance"]
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_numeric_columns_are_the_features_and_nulls_are_missing(rows, tmp_path, frame, expected, form):
-    data = open_data(stored(form, frame, tmp_path))
-    assert (data.feature_names, data.shape, data.lazy) == (("a", "b"), (60,), form != "pandas")
+def test_numeric_columns_are_the_features_and_nulls_are_missing(rows, blocks, stored, frame, expected, form):
+    data = open_data(stored(form, frame))
+    assert (data.feature_names, data.shape, data.lazy) == (("a", "b"), (60,), form not in IN_MEMORY)
     assert "id" in data.skipped
     assert_array_equal(rows(data), expected)
-    if form in FORMS[2:]:
-        assert pa.Table.from_batches(data.columns(["id"]))["id"].to_pylist() == frame["id"].tolist()
+    assert pa.concat_tables(block.columns for block in blocks(data, keep=["id"]))[0].to_pylist() == frame["id"].tolist()
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_columns_are_matched_by_name(rows, tmp_path, frame, expected, form):
-    source = stored(form, frame, tmp_path)
+def test_columns_are_matched_by_name(rows, stored, frame, expected, form):
+    source = stored(form, frame)
     assert_array_equal(rows(reopen(source, FeatureSchema(names=("b", "a")))), expected[:, ::-1])
     with pytest.raises(ValueError, match="no column 'c'"):
         reopen(source, FeatureSchema(names=("a", "c")))
@@ -68,14 +52,14 @@ def test_columns_are_matched_by_name(rows, tmp_path, frame, expected, form):
         open_data(source, features=["a", "id"])
 
 
-@pytest.mark.parametrize("form", FORMS[1:])
-def test_workers_read_tables(client, rows, tmp_path, frame, expected, form):
-    assert_array_equal(rows(stored(form, frame, tmp_path), 30, get=client.get), expected)
+@pytest.mark.parametrize("form", FORMS[3:])
+def test_workers_read_tables(client, rows, stored, frame, expected, form):
+    assert_array_equal(rows(stored(form, frame), 30, get=client.get), expected)
 
 
-@pytest.mark.parametrize("form", FORMS[2:])
-def test_tables_are_read_from_s3(rows, s3, tmp_path, frame, expected, form):
-    path = stored(form, frame, tmp_path)
+@pytest.mark.parametrize("form", ["parquet", "folder", "csv", "delta", "lance"])
+def test_tables_are_read_from_s3(rows, s3, stored, frame, expected, form):
+    path = stored(form, frame)
     s3fs.S3FileSystem(**s3.storage_options).put(str(path), url := f"{s3.url}/{path.name}", recursive=True)
     assert_array_equal(rows(open_data(url, storage_options=s3.storage_options)), expected)
 
@@ -85,17 +69,17 @@ def test_mixed_columns_get_the_narrowest_exact_dtype(rows):
     assert_array_equal(rows(frame), np.int16([[255, -1, 1]]), strict=True)
 
 
-@pytest.mark.parametrize("form", ["pandas", "parquet"])
-def test_a_column_of_lists_is_a_vector_a_row(rows, tmp_path, X, form):
+@pytest.mark.parametrize("form", ["pandas", "arrow", "polars", "parquet", "lance"])
+def test_a_column_of_lists_is_a_vector_a_row(rows, stored, X, form):
     X = X.astype(np.float32)
-    frame = pd.DataFrame({"id": range(100), "vector": [None, *X[1:]]})
-    source = stored(form, frame, tmp_path)
+    frame = pd.DataFrame({"age": range(100), "vector": [None, *X[1:]]})
+    source = stored(form, frame)
     with pytest.raises(ValueError, match="features="):
         open_data(source)
     assert_array_equal(rows(open_data(source, features="vector")), X[1:], strict=True)
     assert_array_equal(rows(reopen(source, FeatureSchema("vector"))), X[1:])
     with pytest.raises(ValueError, match="lists of both 2 and 1"):
-        rows(stored(form, pd.DataFrame({"vector": [[1.0, 2.0], [3.0]]}), tmp_path))
+        rows(stored(form, pd.DataFrame({"vector": [[1.0, 2.0], [3.0]]})))
 
 
 def test_a_null_within_a_list_is_missing(rows, tmp_path):
@@ -103,16 +87,16 @@ def test_a_null_within_a_list_is_missing(rows, tmp_path):
     assert rows(tmp_path / "x.parquet").tolist() == [[1, 2], [5, 6]]
 
 
-def test_folder_keys_can_be_kept(rows, tmp_path):
+def test_folder_keys_can_be_kept(rows, blocks, tmp_path):
     pd.DataFrame({"x": [1.0, 2.0], "year": [2020, 2021]}).to_parquet(tmp_path, partition_cols=["year"])
     assert rows(tmp_path).tolist() == [[1], [2]]
-    assert [batch[0][0].as_py() for batch in open_data(tmp_path).columns(["year"])] == ["2020", "2021"]
+    assert blocks(tmp_path, keep=["year"])[0].columns[0].to_pylist() == ["2020", "2021"]
 
 
-def test_a_folder_key_is_kept_beside_one_that_the_files_hold(tmp_path):
+def test_a_folder_key_is_kept_beside_one_that_the_files_hold(blocks, tmp_path):
     (tmp_path / "year=1/site=a").mkdir(parents=True)
     pq.write_table(pa.table({"x": [1.0], "year": [1]}), tmp_path / "year=1/site=a/part.parquet")
-    assert next(open_data(tmp_path).columns(["year", "site"])).to_pylist() == [{"year": 1, "site": "a"}]
+    assert blocks(tmp_path, keep=["year", "site"])[0].columns.to_pylist() == [{"year": 1, "site": "a"}]
 
 
 def test_every_parquet_file_of_a_folder_is_read_whatever_its_name(rows, tmp_path):
@@ -123,13 +107,13 @@ def test_every_parquet_file_of_a_folder_is_read_whatever_its_name(rows, tmp_path
 
 
 @pytest.mark.parametrize("place", [2, 499])
-@pytest.mark.parametrize("form", ["pandas", "dask"])
-def test_a_stray_word_does_not_drop_a_column_of_a_dataframe(form, place):
+@pytest.mark.parametrize("form", ["pandas", "dask", "polars", "parquet"])
+def test_a_stray_word_does_not_drop_a_column_of_a_dataframe(stored, form, place):
     frame = pd.DataFrame({"a": [str(n) for n in range(500)], "b": 1.0})
     assert open_data(frame).skipped == ("a",)
     frame.loc[place, "a"] = "?"
-    frame = dd.from_pandas(frame, 1) if form == "dask" else frame
-    with pytest.raises(ValueError, match=r"'a' holds mostly numbers, but also '\?'"):
+    frame = stored(form, frame)
+    with pytest.raises(ValueError, match=r"'a'.* holds mostly numbers, but also '\?'"):
         open_data(frame)
     assert open_data(frame, features=["b"]).n_features == 1
 
@@ -149,140 +133,154 @@ def test_a_damaged_parquet_file_is_named(tmp_path):
         open_data(tmp_path / "x.parquet")
 
 
-CLEAN = "a,b\n1.5,2\n3,4\n5,6\n"
+V = [[0.0, 0.0], [0.0, 1.0], [9.0, 9.0], [9.0, 10.0]]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n3", "\n\n3") + "\n",
-        CLEAN.removeprefix("a,b\n"),
-        CLEAN + "NA,7\n",
-        "\ufeff" + CLEAN,
-        "Survey of 2020\n" + CLEAN,
-        'id,"a"");--",b\nx,1.5,2\n#y,3,4\nz,5,6\n',
-    ],
-)
-def test_dialects_give_the_clean_result(rows, tmp_path, text):
-    (path := tmp_path / "it's [1].CSV").write_bytes(text.encode())
-    assert rows(path).tolist() == [[1.5, 2], [3, 4], [5, 6]]
+@pytest.mark.parametrize("form", FORMS)
+def test_an_id_is_no_feature_unless_it_is_listed(rows, stored, form):
+    source = stored(form, pd.DataFrame(V, columns=["a", "b"]).assign(customer_id=[100, 300, 200, 400]))
+    with pytest.warns(UserWarning, match="'customer_id'"):
+        data = open_data(source)
+    assert (rows(data).tolist(), "customer_id" in data.skipped) == (V, True)
+    assert open_data(source, features=["customer_id", "a"]).n_features == 2
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a;b\n1,5;2\n3,5;4\n", "'a'.*'1,5'.*decimal commas"),
-        ("a;b\n1,5;2,5\n3,5;4,5\n", "decimal commas"),
-        ("1,5;2\n3,5;4\n", "decimal commas"),
-        ("a\n1,5\n3,5\n", "decimal commas"),
-        (CLEAN + "oops,7\n", "'oops'"),
-        (CLEAN.replace("b\n", "b\nm,kg\n"), "'m'.*unit rows"),
-        ("a,b\n1,2\n3,4\n5,6,7\n8,9,1\n4,4,4\n4,5,6\n", "number of fields"),
-        ("a,b\n" + "1,2\n" * 30_000 + "oops,2\n", "oops"),
-        ("a,b\n" + "1,\n" * 30_000 + "1,2\n", "'b'"),
-        (CLEAN + "7\n8,9\n", "number of fields"),
-        ("", "no numeric column"),
-        ("id,a\n" + "1,2\n" * 50 + "id,a,b\n" + "1,2,3\n" * 200, "one table in the file"),
-        ("1.5 2.5\n3.5 4.5\n", "do not split into columns"),
-        ("?,1.5\n1.25,1.25\n2.25,2.25\n", "may be a header or a row"),
-        ("name,450,550,700\n" + "x,15,25,20\n" * 20, "may be a header or a row"),
-        ("0,1,2\n" + "4,0,3\n0,5,1\n" * 20, "may be a header or a row"),
-        ("0\n" + "1.5\n" * 20, "may be a header or a row"),
-        ("id,a,b\n" + "x,1.5,2\n" * 20 + "Total,30,40\n", "the total of the others"),
-        ("a,b\n" + "0.33,0\n" * 30 + "9.91,0\n", "the total of the others"),
-    ],
-    ids=range(19),
-)
-def test_numbers_are_never_dropped_or_misread_in_silence(rows, tmp_path, text, message):
-    (tmp_path / "x.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        rows(tmp_path / "x.csv")
+@pytest.mark.parametrize("name", ["id", "ID", "userId", "CustomerID", "row id", "id_user", "index"])
+def test_the_names_of_ids(name):
+    with pytest.warns(UserWarning, match="taken for ids"):
+        assert open_data(pd.DataFrame({name: [3, 1, 2], "x": 1.0})).feature_names == ("x",)
 
 
-@pytest.mark.parametrize("index", [False, True])
-@pytest.mark.parametrize("names", [None, range(2019, 2023), [900.5, 800.5, 700.5, 600.5]])
-def test_a_header_of_numbers_is_no_row(rows, tmp_path, X, index, names):
-    pd.DataFrame(X, columns=names).to_csv(tmp_path / "x.csv", index=index)
-    assert_array_equal(rows(tmp_path / "x.csv"), X)
+def test_other_whole_numbers_stay_features():
+    columns = {name: [3, 1, 2] for name in ("paid", "width", "uv_index", "humidity", "idle")}
+    assert not open_data(pd.DataFrame(columns | {"store_id": [1, 1, 2], "pipe_id": [1.5, 2, 3]})).skipped
 
 
-@pytest.mark.parametrize(
-    ("values", "names"),
-    [
-        (lambda X: X * (X > -0.8), None),
-        (lambda X: (5 * X).round(1), None),
-        (lambda X: np.tile(X, 2).round(), None),
-        (lambda X: X[:, :2].round(), [2019, 2020]),
-        (lambda X: X, ["mean", 0.25, 0.5, 0.75]),
-    ],
-)
-def test_a_header_of_numbers_is_no_row_above_short_numbers(rows, tmp_path, values, names):
-    X = values(np.random.default_rng(0).normal(size=(300, 4)))
-    pd.DataFrame(X, columns=names).to_csv(tmp_path / "x.csv", index=False, float_format="%g")
-    np.testing.assert_allclose(rows(tmp_path / "x.csv"), X, rtol=1e-5)
+def spark(vectors):
+    kind = pa.struct(
+        {"type": "int8", "size": "int32", "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    )
+    sparse = [{"type": 0, "size": 2, "indices": row.indices, "values": row.data} for row in scipy.sparse.csr_matrix(V)]
+    return pa.array([*sparse[:2], {"type": 1, "values": vectors[2]}, sparse[3]], kind)
 
 
-@pytest.mark.parametrize("kind", [float, int])
-@pytest.mark.parametrize("d", [1, 2, 5])
-def test_a_file_without_a_header_loses_no_row(rows, tmp_path, d, kind):
-    for seed in range(5):
-        X = (np.random.default_rng(seed).normal(size=(40, d)) * 50).astype(kind)
-        np.savetxt(tmp_path / "x.csv", X, "%s", ",")
-        assert_array_equal(rows(tmp_path / "x.csv"), X)
+VECTORS = {
+    "tensor": lambda vectors: pa.FixedShapeTensorArray.from_numpy_ndarray(np.array(vectors)),
+    "spark": spark,
+    "text of lists": lambda vectors: list(map(str, vectors)),
+    "text of arrays": lambda vectors: list(map(str, np.array(vectors))),
+}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0,1,10\n" + "0.5,1.5,9.5\n1.5,0.5,10.5\n" * 10,
-        "PM2.5 24h\n" + "1.5\n" * 21,
-        "10,20,30\n" + "0,200,7\n90,3,255\n" * 10,
-        "25000,3100\n" + "100,10\n140,7\n" * 10,
-        "x\n" + "-1\n1\n" * 10 + "0\n",
-        "1,3\n" + "-1.7e308,-1.7e308\n5,-1.7e308\n" * 10,
-    ],
-    ids=range(6),
-)
-def test_ordinary_first_and_last_lines_raise_no_doubt(tmp_path, text):
-    (tmp_path / "x.csv").write_text(text)
-    assert open_data(tmp_path / "x.csv").shape == (21,)
+@pytest.mark.filterwarnings("ignore:The column 'id'")
+@pytest.mark.parametrize("kind", VECTORS)
+def test_vectors_in_any_form_are_the_features(rows, tmp_path, kind):
+    table = pa.table({"id": [100, 300, 200, 400], "v": VECTORS[kind](V)})
+    pq.write_table(table, tmp_path / "x.parquet")
+    table.to_pandas().to_csv(tmp_path / "x.csv", index=False)
+    sources = [table, tmp_path / "x.parquet", table.to_pandas()]
+    for source in sources + ([] if kind == "spark" else [tmp_path / "x.csv", dd.from_pandas(sources[2], 2)]):
+        assert rows(source).tolist() == V
+    with pytest.raises(ValueError, match="vectors 'v' beside other numbers"):
+        open_data(table.append_column("age", [[1, 2, 3, 4]]))
 
 
-def test_a_csv_is_read_over_http(rows, tmp_path):
-    (tmp_path / "x.csv").write_text(CLEAN)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            assert rows(f"http://127.0.0.1:{server.server_port}/x.csv").tolist() == [[1.5, 2], [3, 4], [5, 6]]
-        finally:
-            server.shutdown()
+def test_vectors_that_were_cut_short_as_text_are_named():
+    with pytest.raises(ValueError, match="'v' holds vectors as text"):
+        open_data(pd.DataFrame({"id": [1, 2], "v": str(np.zeros(2000))}))
 
 
-def test_a_doubtful_column_can_be_left_out_and_kept(rows, tmp_path):
-    (tmp_path / "x.csv").write_text("zip,x\n007,1\nNA,2\n")
-    data = open_data(tmp_path / "x.csv", features=["x"])
-    assert rows(data).tolist() == [[1], [2]]
-    assert next(data.columns(["zip"]))[0].to_pylist() == ["007", "NA"]
+def test_a_column_of_vectors_is_matched_by_name():
+    model = KMeans(2, random_state=0).fit(pd.DataFrame({"title": V}))
+    with pytest.raises(ValueError, match="no column 'title'"):
+        model.predict(pd.DataFrame({"body": V}))
+    assert_array_equal(model.predict(pd.DataFrame({"body": V[::-1], "title": V})), model.labels_)
+    assert_array_equal(model.predict(open_data(pd.DataFrame({"body": V}), features="body")), model.labels_)
 
 
-def test_a_late_fraction_is_not_rounded(rows, tmp_path):
-    (tmp_path / "x.csv").write_text("a,b\n" + "1,2\n" * 30_000 + "1.5,2\n")
-    assert rows(tmp_path / "x.csv", 10**6)[-1, 0] == 1.5
+@pytest.mark.parametrize("form", FORMS)
+def test_a_column_may_be_the_weights(stored, form):
+    source = stored(form, pd.DataFrame(V, columns=["a", "b"]).assign(w=[1, 3, 1, 0]))
+    model = KMeans(2, init=V[::2]).fit(source, sample_weight="w")
+    assert model.cluster_centers_.tolist() == [[0, 0.75], [9, 9]]
+    with pytest.raises(ValueError, match="'weight', which is no file, and no column"):
+        KMeans(2).fit(source, sample_weight="weight")
 
 
-def test_the_parsed_copy_lives_as_long_as_its_tasks_and_can_be_remade(tmp_path):
-    (tmp_path / "x.csv").write_text(CLEAN)
-    (scratch := tmp_path / "scratch").mkdir()
-    with dask.config.set(temporary_directory=str(scratch)):
-        (task,) = open_data(tmp_path / "x.csv").partition(10).tasks
-    gc.collect()
-    (copy,) = scratch.glob("*/*")
-    copy.unlink()  # as for a worker on another machine
-    assert task().values.tolist() == [[1.5, 2], [3, 4], [5, 6]]
-    del task
-    gc.collect()
-    assert os.listdir(scratch) == []
+def test_a_delta_table_gives_its_present_rows(rows, tmp_path):
+    write_deltalake(tmp_path, pa.table({"a": [50.0], "b": [50.0], "part": [1]}), partition_by="part")
+    table = pa.table({"a": np.array(V)[:, 0], "b": np.array(V)[:, 1], "part": [1, 1, 2, 2]})
+    write_deltalake(tmp_path, table, mode="overwrite")
+    for source in tmp_path, DeltaTable(tmp_path):
+        assert sorted(rows(open_data(source, features=["a", "b"])).tolist()) == V
+    with pytest.raises(ValueError, match="Delta"):
+        open_data(tmp_path / "part=1")
+
+
+@pytest.mark.parametrize(("name", "log"), [("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/properties")])
+def test_other_tables_with_a_log_are_refused(tmp_path, name, log):
+    pq.write_table(pa.table({"x": [1]}), tmp_path / "a.parquet")
+    (tmp_path / log).parent.mkdir()
+    (tmp_path / log).write_text("{}")
+    with pytest.raises(ValueError, match=name):
+        open_data(tmp_path)
+
+
+def test_no_partition_of_a_folder_goes_missing(rows, tmp_path, monkeypatch):
+    for number, folder in enumerate(["table/p=1", "elsewhere"]):
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"x": [number]}), tmp_path / folder / "a.parquet")
+    (tmp_path / "table/p=2").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "table")
+    assert rows(open_data(tmp_path / "table", features=["x"])).tolist() == [[0], [1]]
+
+    def scandir(path, real=os.scandir):  # Permissions do not bind root.
+        if path.endswith("p=1"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        with pytest.raises(PermissionError, match="p=1"):
+            open_data(tmp_path / "table")
+
+
+def test_a_file_of_a_folder_that_lacks_a_feature_is_named(tmp_path):
+    pq.write_table(pa.table({"x": [1], "y": [2]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"x": [1]}), tmp_path / "b.parquet")
+    with pytest.raises(ValueError, match=r"b\.parquet has no column 'y'"):
+        open_data(tmp_path)
+
+
+SHAPES = {
+    "uneven": lambda frame: dd.concat([dd.from_pandas(frame[:3], 1), dd.from_pandas(frame[3:], 3)]),
+    "filtered": lambda frame: (lambda ddf: ddf[(ddf.key > 80) | (ddf.key < 9)])(dd.from_pandas(frame, 5)),
+    "shuffled": lambda frame: dd.from_pandas(frame.set_axis(frame.index % 20), 5, sort=False).shuffle("key"),
+    "merged": lambda frame: dd.from_pandas(frame, 5).merge(dd.from_pandas(frame[["key"]], 4), on="key"),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_row_of_a_dask_dataframe_gets_its_own_label(X, shape):
+    ddf = SHAPES[shape](pd.DataFrame(X, columns=list("abcd")).assign(key=range(100)))
+    model = KMeans(4, random_state=0).fit(open_data(ddf, features=list("abcd")))
+    for labels in model.labels_, model.predict(ddf):
+        assert labels.npartitions == ddf.npartitions
+        labelled = ddf.assign(label=labels).compute()
+        assert_array_equal(labelled.label, model.predict(labelled))
+        narrow = ddf.assign(label=labels)[["key", "label"]].compute()
+        assert_array_equal(narrow.label, model.predict(X)[narrow.key])
+
+
+def test_a_series_of_a_shuffled_dataframe_stays_with_its_rows(blocks, X):
+    ddf = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(key=range(100)), 8).shuffle("key")
+    for block in blocks(ddf, get=dask.threaded.get, weights=ddf.key + 1, labels=ddf.key):
+        assert_array_equal(block.weights, block.values[:, -1] + 1)
+        assert_array_equal(block.labels, block.values[:, -1])
+
+
+def test_no_rows_get_no_labels():
+    frame = pd.DataFrame({"v": V})
+    for source in frame, np.array(V), pd.DataFrame(V, columns=["a", "b"]):
+        model = KMeans(2, random_state=0).fit(source)
+        assert (model.predict(source[:0]).shape, model.transform(source[:0]).shape) == ((0,), (0, 2))

@@ -1,4 +1,10 @@
+import tracemalloc
+import warnings
+
+import dask
 import dask.array as da
+import h5netcdf
+import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -6,6 +12,7 @@ import rioxarray
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dkmeans import KMeans, load_model
 from dkmeans.data import FeatureSchema, open_data, reopen
 
 # rioxarray multiplies affine transforms in a way that the affine package warns of.
@@ -182,3 +189,134 @@ def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("not what its name says")
     with pytest.raises(OSError, match=f"Cannot read .*{name}"):
         open_data(tmp_path / name)
+
+
+V = np.array([[0.0, 0.0], [0.0, 1.0], [9.0, 9.0], [9.0, 10.0]])
+DIMS = ("row", "feature")
+
+
+def in_every_form(array, folder):
+    """`array` in memory, in each kind of file, and as xarray opens that."""
+    yield array
+    for name, write in WRITERS.items():
+        write(array.to_dataset(name="v"), folder / name)
+        yield folder / name
+        options = {"engine": "zarr", "consolidated": False} if "zarr" in name else {}
+        with xr.open_dataset(folder / name, decode_times=False, **options) as opened:
+            yield opened
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_default_fill_of_netcdf_is_missing(rows, tmp_path, dtype):
+    array = xr.DataArray(np.r_[V, [[1, 9.969209968386869e36]]].astype(dtype), dims=DIMS)
+    array.encoding["_FillValue"] = None
+    for source in in_every_form(array, tmp_path):
+        assert_array_equal(rows(source), V)
+
+
+def test_the_default_fill_of_integers_is_missing_in_netcdf_alone(rows, tmp_path):
+    array = xr.DataArray(np.r_[V, [[1, -32767]]].astype("i2"), dims=DIMS)
+    WRITERS["hdf5.nc"](array, tmp_path / "x.nc")
+    assert (len(rows(tmp_path / "x.nc")), len(rows(array))) == (4, 5)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"valid_range": np.int16([0, 20])},
+        {"valid_min": np.int16(0), "valid_max": np.int16(20)},
+        {"valid_range": [0.0, 10.0]},
+    ],
+)
+def test_values_outside_the_valid_range_are_missing(rows, tmp_path, attributes):
+    packed = np.r_[2 * V, [[1, 21], [-1, 1]]].astype("i2")
+    for source in in_every_form(xr.DataArray(packed, dims=DIMS, attrs={"scale_factor": 0.5, **attributes}), tmp_path):
+        assert_array_equal(rows(source), V)
+
+
+def test_a_valid_range_that_arithmetic_has_outdated_is_not_applied(rows, X):
+    kelvin = xr.DataArray(X + 273, dims=DIMS, attrs={"valid_range": [150.0, 350.0]})
+    assert len(rows(kelvin - 273)) == 100
+
+
+@pytest.mark.parametrize("chunks", [None, 16])
+def test_values_are_scaled_once(rows, tmp_path, scene, pixels, chunks):
+    scene.assign_attrs(scale_factor=0.001, add_offset=-0.1).rio.to_raster(tmp_path / "x.tif")
+    with rioxarray.open_rasterio(tmp_path / "x.tif", masked=True, chunks=chunks) as a:
+        for source in a, a.where(a > 0), a * a.scale_factor + a.add_offset:
+            assert_allclose(rows(open_data(source, features="band"), 600), pixels * 0.001 - 0.1, atol=1e-6)
+
+
+def test_an_alpha_band_is_a_mask_and_a_fourth_measurement_is_not(rows, tmp_path):
+    bands = np.random.default_rng(0).integers(0, 256, (4, 20, 30), np.uint8)
+    options = {"width": 30, "height": 20, "count": 4, "dtype": "uint8", "transform": rasterio.Affine.scale(2, -2)}
+    with rasterio.open(tmp_path / "nir.tif", "w", **options) as file:
+        file.write(bands)
+    assert_array_equal(rows(tmp_path / "nir.tif", 600), bands.reshape(4, -1).T)
+    bands[3] = 255 * (np.arange(30) >= 5)
+    with rasterio.open(tmp_path / "rgba.tif", "w", **options) as file:
+        file.write(bands)
+    assert_array_equal(rows(tmp_path / "rgba.tif", 600), bands[:3, :, 5:].reshape(3, -1).T)
+    four = reopen(tmp_path / "rgba.tif", open_data(tmp_path / "nir.tif").schema)
+    assert_array_equal(rows(four, 600), bands.reshape(4, -1).T)
+
+
+def test_a_rotated_scene_builds_no_coordinates_and_leaves_the_warnings_alone(blocks, tmp_path):
+    grid = rasterio.Affine(8, 6, 0, 6, -8, 0)
+    options = {"tiled": True, "blockxsize": 128, "blockysize": 128, "transform": grid, "crs": "EPSG:32633"}
+    with rasterio.open(tmp_path / "x.tif", "w", width=1024, height=1024, count=1, dtype="uint8", **options) as file:
+        file.write(np.ones((1, 1024, 1024), np.uint8))
+    data = open_data(tmp_path / "x.tif")
+    before = warnings.filters, list(warnings.filters), warnings.showwarning
+    assert len(blocks(data, 128**2, get=dask.threaded.get)) == 64
+    assert warnings.filters is before[0]
+    assert (warnings.filters, warnings.showwarning) == before[1:]
+    tracemalloc.start()
+    data.partition(128**2).tasks[0]()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500_000
+    assert data.wrap(np.zeros(data.shape, np.int32)).rio.transform() == grid
+
+
+def test_times_in_months_open(rows, tmp_path):
+    time = "row", np.arange(4.0), {"units": "months since 1960-01-01"}
+    for source in in_every_form(xr.DataArray(V, {"row": time}, DIMS), tmp_path):
+        assert_array_equal(rows(source), V)
+
+
+def test_a_variable_in_a_netcdf_group(rows, tmp_path):
+    with h5netcdf.File(path := tmp_path / "x.nc", "w") as file:
+        file.dimensions = {"row": 4, "feature": 2}
+        file.create_variable("row", ("row",), data=[5, 6, 7, 8])
+        file.create_variable("/science/v", DIMS, data=V)
+    for data in open_data(path), open_data(path / "science/v"), open_data(path / "science"):
+        assert_array_equal(rows(data), V)
+        assert data.grid.row.values.tolist() == [5, 6, 7, 8]
+    assert_array_equal(rows(open_data(path, features=["v"])), V.reshape(-1, 1))
+
+
+def test_hdf5_is_read_in_blocks(rows, tmp_path, X):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        dataset = file.create_dataset("group/x", data=X, chunks=(10, 4))
+        partition = open_data(dataset).partition(20)
+        dataset[-1] = X[-1] = 7  # Nothing has been read yet.
+        assert_array_equal(partition.tasks[-1]().values, X[80:])
+        assert_array_equal(rows(file), X)
+    assert_array_equal(rows(tmp_path / "x.h5"), X)
+    assert_array_equal(rows(tmp_path / "x.h5/group/x"), X)
+
+
+def test_stacked_features_are_matched_by_their_coordinates(tmp_path):
+    coords = {"time": range(40), "lat": [-10.0, 0.0, 10.0], "lon": [0.0, 90.0, 180.0, 270.0]}
+    field = xr.DataArray(np.random.default_rng(0).normal(size=(40, 3, 4)), coords)
+    fitted = KMeans(4, random_state=0).fit(field.stack(p=["lat", "lon"]))
+    fitted.save(tmp_path / "model.zarr")
+    model, turned = load_model(tmp_path / "model.zarr"), field.stack(p=["lon", "lat"])
+    for source in turned, turned.T, turned.reset_index("p"), field.roll(lon=2, roll_coords=True):
+        assert_array_equal(model.predict(source), fitted.labels_)
+    shifted = field.assign_coords(lon=(field.lon + 180) % 360 - 180).sortby("lon")
+    with pytest.raises(ValueError, match="no 'lon' of 180"):
+        model.predict(shifted.stack(p=["lat", "lon"]))
+    with pytest.raises(ValueError, match="no 'lon' of 180"):
+        KMeans(2).fit(field.isel(lat=0)).predict(shifted.isel(lat=0))

@@ -80,7 +80,7 @@ def test_each_chunk_is_fetched_once_and_reads_overlap(rows, X):
     array = zarr.open_array(store := SlowStore(memory))
     store.keys.clear()
     assert_array_equal(rows(array, 50), X)
-    assert sorted(store.keys) == sorted(f"c/{number}/0" for number in range(20))
+    assert sorted(key for key in store.keys if key != "zarr.json") == sorted(f"c/{number}/0" for number in range(20))
     assert store.peak >= 5
 
 
@@ -133,3 +133,23 @@ def test_workers_read_shards_from_s3(client, rows, s3, X):
 
 def test_a_location_is_shown_without_credentials():
     assert str(Location("https://me:se/cret@host/x.zarr?token=1", {})) == "https://host/x.zarr"
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_an_ome_image_is_its_finest_level(rows, tmp_path, cube, version):
+    axes = [{"name": "c", "type": "channel"}, {"name": "y", "type": "space"}, {"name": "x", "type": "space"}]
+    attributes = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}, {"path": "1"}]}]}
+    options = {"zarr_format": 2, "attributes": attributes} if version == "0.4" else {"attributes": {"ome": attributes}}
+    group = zarr.create_group(tmp_path, **options)
+    group.create_array("0", data=cube)
+    group.create_array("1", data=cube[:, ::2, ::2])
+    assert_array_equal(rows(tmp_path, 600), cube.reshape(3, -1).T)
+
+
+def test_a_rectilinear_grid_of_chunks(rows, tmp_path, X):
+    if not hasattr(zarr.Array, "read_chunk_sizes"):
+        pytest.skip("needs a newer Zarr")
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        zarr.create_array(tmp_path, shape=X.shape, dtype=X.dtype, chunks=[[10, 60, 30], [4]])[:] = X
+        assert [region.size for region in open_data(tmp_path).partition(1).regions] == [10, 60, 30]
+        assert_array_equal(rows(tmp_path), X)

@@ -1,172 +1,133 @@
 """Parquet files and folders, read by row group."""
 
+import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from urllib.parse import unquote
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from dask.task_spec import Task
 
-from dkmeans.data.boxes import Box, Edges, edges_of, overlaps
-from dkmeans.data.catalog import find
-from dkmeans.data.formats.tables import SAVED_INDEX, Column, Table, check_widths, side_by_side, span
-from dkmeans.data.location import Location, unseen
-from dkmeans.data.source import Source, check_chunk
-from dkmeans.extras import require
+from dkmeans.data import remote
+from dkmeans.data.cells import Column
+from dkmeans.data.formats.arrow import table_of
+from dkmeans.data.location import Location, at_once, naming
+from dkmeans.data.schema import Names
+from dkmeans.data.source import Source
+from dkmeans.data.table import SAMPLE_ROWS, Table, in_pieces, names_of
 
-pa = require("pyarrow", "tables")
-pc = require("pyarrow.compute", "tables")
-ds = require("pyarrow.dataset", "tables")
+# A file, and the columns that have one value throughout it, as the names of its folders say.
+File = tuple[Location, dict]
 
-# Footers read at once, which hides an object store's latency in a folder of many files.
-FOOTER_THREADS = 16
+# Footers that a process remembers. Each task would else fetch and parse that of its file again.
+_FOOTERS_KEPT = 128
+# A buffer lets the first rows of a column be read without the rest of their row group.
+_SCAN_BUFFER_BYTES = 64 << 10
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True, repr=False)
-class File:
-    """One file of a table. It is opened for each read, so a task carries no footer."""
+def open_parquet(location: Location) -> Table:
+    return open_files(location, [location], [{}])
 
-    location: Location
-    keys: Any = None  # the columns that the folder names give, as an Arrow expression
 
-    @contextmanager
-    def fragment(self) -> Iterator[Any]:
+def open_folder(folder: Location, tails: list[str]) -> Table:
+    found = (re.findall(r"(?:^|/)([^/=]+)=([^/]*)(?=/)", tail) for tail in tails)
+    keys = [{name: None if value == _HIVE_NULL else unquote(value) for name, value in pairs} for pairs in found]
+    return open_files(folder, [folder / tail for tail in tails], keys)
+
+
+def open_files(place: Location, locations: Sequence[Location], keys: list[dict], schema: pa.Schema = None) -> Table:
+    """Files as one table. Where a `schema` is known, a file may lack some of its columns."""
+    locations = at_once(Location.pinned, locations)
+    layouts = at_once(_layout, locations)
+    files = list(zip(locations, keys, strict=True))
+    holders = None if schema else {own: location for location, (own, _) in zip(locations, layouts, strict=True)}
+    if schema is None:
         try:
-            with pa.OSFile(self.location.url) if self.location.local else self.location.open() as file:
-                yield ds.ParquetFileFormat().make_fragment(file, partition_expression=self.keys)
-        except FileNotFoundError:
-            raise unseen(self.location) from None
-        except (pa.ArrowException, OSError) as error:
-            raise OSError(f"Cannot read {self.location} as Parquet: {error}") from error
-
-    def footer(self) -> tuple[Any, list[int]]:
-        """The schema, and the length of each row group."""
-        with self.fragment() as fragment:
-            return fragment.physical_schema, [group.num_rows for group in fragment.row_groups]
-
-    def read(self, groups: list[int], schema: Any) -> Any:
-        with self.fragment() as fragment:
-            return fragment.subset(row_group_ids=groups).to_table(schema=schema, use_threads=False)
-
-
-def _tails(location: Location) -> list[str]:
-    """What follows `location` in the path of each of a table's files, with part.2 before part.10."""
-    system, root = location.resolve()
-    if not system.isdir(root):
-        return [""]
-
-    def is_parquet(tail: str) -> bool:
-        if re.search(r"\.(parquet|parq|pq)$", tail, re.IGNORECASE):
-            return True
-        with system.open(root + tail, cache_type="none") as file:  # Hive, Athena and others name files freely.
-            return file.read(4) == b"PAR1"
-
-    tails = [path.removeprefix(root) for path in system.find(root)]
-    tails = [tail for tail in tails if not re.search(r"/[._]|/$", tail)]
-    tails = list(itertools.compress(tails, _at_once(is_parquet, tails)))
-    if not tails:
-        raise ValueError(f"The folder {location} is no Zarr store and holds no Parquet file.")
-    return sorted(tails, key=lambda tail: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tail))
-
-
-def _at_once(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    with ThreadPoolExecutor(FOOTER_THREADS) as pool:
-        return list((pool.map if len(items) > 1 else map)(function, items))
-
-
-class Parquet(Table):
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        tails = _tails(location)
-        places = [Location(location.url + tail, location.options) for tail in tails]
-        schemas, lengths = zip(*_at_once(File.footer, [File(place) for place in places]), strict=True)
-        try:
-            stored = pa.unify_schemas(schemas, promote_options="permissive")
+            schema = pa.unify_schemas([own for own, _ in layouts], promote_options="permissive")
         except pa.ArrowException as error:
-            raise ValueError(f"The files of {location} are not one table: {error}") from None
-        found = (key for tail in tails for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", tail))
+            raise ValueError(f"The files of {place} are not one table: {error}") from None
         # The files may hold such a column themselves, in a type of their own.
-        keys = pa.schema({key: pa.string() for key in found if key not in stored.names})
-        self.schema = pa.schema([*stored, *keys], stored.metadata)
-        files = map(File, places, map(ds.HivePartitioning(keys).parse, tails))
-        self.groups = [(file, at) for file, own in zip(files, lengths, strict=True) for at in range(len(own))]
-        self.edges = edges_of([length for own in lengths for length in own])
-        self.names = tuple(self.schema.names)
-        saved = (self.schema.pandas_metadata or {}).get("index_columns", ())
-        unnamed = (name for name in self.names if re.fullmatch(rf"__index_level_\d+__|{SAVED_INDEX}", name))
-        self.index = frozenset(name for name in (*saved, *unnamed) if isinstance(name, str))
-
-    def column(self, position: int) -> Column | None:
-        name, kind = self.names[position], self.schema.field(position).type
-        if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-            return None if (dtype := _dtype(kind)) is None else Column(name, dtype)
-        if (dtype := _dtype(kind.value_type)) is None:
-            return None
-        lengths = (pc.list_value_length(batch[0].drop_null()) for batch in self.columns([name]))
-        width = getattr(kind, "list_size", 0) or next((each[0].as_py() for each in lengths if len(each)), 0)
-        return Column(name, dtype, width) if width else None
-
-    def source(self, columns: Sequence[Column]) -> Source:
-        return ParquetSource(self, columns)
-
-    def subschema(self, names: Sequence[str]) -> Any:
-        return pa.schema([self.schema.field(position) for position in find(names, self.names, "column")])
-
-    def columns(self, names: Sequence[str]) -> Iterator[Any]:
-        schema = self.subschema(names)
-        return (batch for file, at in self.groups for batch in file.read([at], schema).to_batches())
+        added = {name: pa.string() for own in keys for name in own if name not in schema.names}
+        schema = pa.schema([*schema, *added.items()], schema.metadata)
+    groups = [(file, at, n) for file, (_, own) in zip(files, layouts, strict=True) for at, n in enumerate(own)]
+    rows = partial(_rows, groups, schema, holders or {}, place)
+    return table_of(schema, partial(_scan, files, schema), rows, str(place))
 
 
-def _dtype(kind: Any) -> np.dtype | None:
-    if pa.types.is_decimal(kind):
-        return np.dtype(float)
-    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return np.dtype(kind.to_pandas_dtype()) if numeric else None
+@functools.lru_cache(_FOOTERS_KEPT)
+def _footer(location: Location) -> pq.FileMetaData:
+    with location.open() as file, naming(location, " as Parquet"):
+        return pq.read_metadata(file)
 
 
-class ParquetSource(Source):
-    def __init__(self, table: Parquet, columns: Sequence[Column]) -> None:
-        self.table, self.columns = table, columns
-        self.schema = table.subschema([column.name for column in columns])
-        width, self.dtype = span(columns)
-        self.shape = (table.edges[-1], width)
-        check_chunk((int(np.diff(table.edges).max(initial=0)), width), self.dtype, table.location)
-
-    def edges(self, axis: int) -> Edges:
-        return self.table.edges
-
-    def box(self, box: Box) -> Task:
-        files: dict[int, tuple[File, list[int]]] = {}
-        pieces = list(overlaps([self.table.edges], box[:1]))
-        for (number,), _, _ in pieces:
-            file, at = self.table.groups[number]
-            files.setdefault(id(file), (file, []))[1].append(at)
-        skip, count = pieces[0][1][0].start, box[0].stop - box[0].start
-        return Task(None, _read, list(files.values()), self.schema, self.columns, skip, count)
+def _layout(location: Location) -> tuple[pa.Schema, list[int]]:
+    """The schema of a file, and the length of each row group."""
+    footer = _footer(location)
+    return footer.schema.to_arrow_schema(), [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
 
 
-def _read(
-    files: list[tuple[File, list[int]]], schema: Any, columns: Sequence[Column], skip: int, count: int
-) -> np.ndarray:
-    table = pa.concat_tables([file.read(groups, schema) for file, groups in files]).slice(skip, count)
-    return side_by_side([_values(values, each) for values, each in zip(table.columns, columns, strict=True)])
+@contextmanager
+def _opened(location: Location, **options: object) -> Iterator[pq.ParquetFile]:
+    footer = _footer(location)
+    with location.open() as file, naming(location, " as Parquet"):
+        source = location.url if location.local else file  # Arrow reads a path without Python's lock.
+        with pq.ParquetFile(source, metadata=footer, **options) as parquet:
+            yield parquet
 
 
-def _values(values: Any, column: Column) -> tuple[np.ndarray, np.ndarray | None]:
-    gaps = None
-    if values.null_count:
-        gaps, values = values.is_null().to_numpy(), values.drop_null()
-    if column.width:
-        check_widths(column, pc.list_value_length(values).to_numpy())
-        values = pc.list_flatten(values)
-        if values.null_count:  # A null within a list makes its row missing too.
-            whole = ~values.is_null().to_numpy().reshape(-1, column.width).any(axis=1)
-            gaps = np.zeros(len(whole), bool) if gaps is None else gaps.copy()
-            gaps[~gaps] = ~whole
-            values = values.filter(np.repeat(whole, column.width))
-    numbers = values.cast(pa.from_numpy_dtype(column.dtype)).to_numpy()
-    return numbers.reshape(-1, column.width) if column.width else numbers, gaps
+def _subschema(schema: pa.Schema, names: Names) -> pa.Schema:
+    return pa.schema([schema.field(name).with_nullable(True) for name in names])
+
+
+def _completed(table: pa.Table, keys: dict, schema: pa.Schema) -> pa.Table:
+    """With the columns and types of `schema`."""
+    held, columns = set(table.column_names), []
+    for field in schema:
+        if field.name in held:
+            columns.append(table[field.name].cast(field.type, safe=False))
+        else:
+            columns.append(pa.repeat(pa.scalar(keys.get(field.name)).cast(field.type), len(table)))
+    return pa.table(columns, schema=schema)
+
+
+def _scan(files: list[File], schema: pa.Schema, names: Names) -> Iterator[pa.Table]:
+    for location, keys in files:
+        with _opened(location, buffer_size=_SCAN_BUFFER_BYTES, pre_buffer=False) as file:
+            for batch in file.iter_batches(SAMPLE_ROWS, columns=list(names), use_threads=False):
+                yield _completed(pa.table(batch), keys, _subschema(schema, names))
+
+
+def _rows(
+    groups: list[tuple[File, int, int]],
+    schema: pa.Schema,
+    holders: dict[pa.Schema, Location],
+    place: Location,
+    columns: Sequence[Column],
+    beside: Names,
+) -> Source:
+    stored = {name for own in holders for name in own.names}
+    for (own, location), column in itertools.product(holders.items(), columns):
+        if column.name in stored and own.get_field_index(column.name) < 0:
+            raise ValueError(f"{location} has no column {column.name!r}, which other files of {place} have.")
+    wanted = _subschema(schema, names_of(columns, beside))
+
+    def read(numbers: list[int]) -> list[Task]:
+        by_file = itertools.groupby((groups[number] for number in numbers), key=lambda group: group[0])
+        return [Task(None, _read, file, [at for _, at, _ in own], wanted) for file, own in by_file]
+
+    source = in_pieces([length for _, _, length in groups], read, columns, place)
+    # Of a remote file, the stored columns of a row group are fetched together.
+    buffers = 0 if place.local or not groups else source.read_bytes + remote.buffer_bytes(groups[0][0][0])
+    return replace(source, read_bytes=source.read_bytes + buffers)
+
+
+def _read(file: File, groups: list[int], schema: pa.Schema) -> pa.Table:
+    location, keys = file
+    with _opened(location, pre_buffer=not location.local) as parquet:
+        return _completed(parquet.read_row_groups(groups, schema.names, use_threads=False), keys, schema)
