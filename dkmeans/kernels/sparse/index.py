@@ -21,7 +21,7 @@ WIDTH = 8
 # Lines added at once, between one load and one store of the scores.
 _LINES = 4
 # A line takes as long as a list of this share of the centers.
-_LINE_SHARE = 1 / 8
+_LINE_SHARE = 1 / 5
 # Dense centers with a smaller share of values that are not zero are worth a sparse copy.
 _SPARSE_SHARE = 1 / 4
 

@@ -9,7 +9,7 @@ from numba import types
 from dkmeans.kernels.dense.exact import STEP, NotFiniteError
 from dkmeans.kernels.jit import jit, jit_part
 from dkmeans.kernels.matrices import SparseRows
-from dkmeans.kernels.vector import Vec, emitted, fma
+from dkmeans.kernels.vector import Operand, Vec, emitted, fma
 
 # A squared distance below this share of the squared lengths has lost three digits, and is taken from differences.
 CANCELLED = 1e-3
@@ -20,12 +20,12 @@ _LARGEST_SQUARE = 1e300
 class SparsePoints(NamedTuple):
     """Rows in CSR form, with ascending features. Row i stands for its values times `factors[i]`."""
 
-    starts: np.ndarray
-    features: np.ndarray
-    values: np.ndarray
-    weights: np.ndarray  # empty when all are one
-    factors: np.ndarray  # the same
-    squares: np.ndarray  # each point's squared length
+    starts: Operand
+    features: Operand
+    values: Operand
+    weights: Operand  # empty when all are one
+    factors: Operand  # the same
+    squares: Operand  # each point's squared length
 
 
 class CenterRows(NamedTuple):

@@ -12,6 +12,10 @@ from dkmeans.kernels.matrices import SparseRows
 from dkmeans.kernels.sparse.index import Index, score_one
 from dkmeans.kernels.sparse.points import SparsePoints, entries_of, factor_of, from_score, weight_of
 from dkmeans.kernels.totals import COST, SIZE, SQUARES, WEIGHT, RunningTotals, Totals
+from dkmeans.kernels.vector import Vec, emitted
+
+# Rows between a prefetch and its use.
+_AHEAD = 6
 
 
 @jit
@@ -92,7 +96,9 @@ def _total_by_cluster(
         own = centers.features[centers.starts[label] : centers.starts[label + 1]]
         for at, f in enumerate(own):
             work[np.uint32(f), 0] = centers.values[centers.starts[label] + at]
-        for row in members[firsts[label] : firsts[label + wanted[label]]]:
+        for member in range(firsts[label], firsts[label + wanted[label]]):
+            row, last = members[member], len(members) - 1
+            _prefetch(points, members[min(member + _AHEAD, last)], members[min(member + 2 * _AHEAD, last)])
             weight, factor, product = weight_of(points, row), factor_of(points, row), 0.0
             for entry in entries_of(points, row):
                 feature, value = np.uint64(np.uint32(points.features[entry])), points.values[entry] * factor
@@ -110,6 +116,16 @@ def _total_by_cluster(
                 features[count], sums[count], work[feature, 1] = feature, work[feature, 1], 0.0
                 count, bits = count + 1, bits & (bits - np.uint64(1))
         starts[label + 1] = count
+
+
+@emitted()
+def _prefetch(points: SparsePoints, soon: Vec, later: Vec) -> None:
+    """A cluster's rows lie all over the block. Fetch one row's values, and where those of a later one lie."""
+    for by_row in points.starts, points.squares, points.weights, points.factors:
+        by_row.prefetch(later)
+    for by_entry in points.features, points.values:
+        by_entry.prefetch(points.starts[soon])
+        by_entry.prefetch(points.starts[soon + 1] - 1)
 
 
 @jit
