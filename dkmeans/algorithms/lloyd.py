@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,7 @@ class Rules:
     tol: float  # of the mean feature variance: a smaller total squared shift ends a run
     renumber: bool = False  # whether a run ends with its largest cluster first
     least_gain: float = 0  # of the squared error: a step that saves less ends a run too
+    least_payoffs: Mapping[int, float] = field(default_factory=dict)  # likewise by k, but that step is not taken
 
     @property
     def stopping(self) -> Stopping:
@@ -140,6 +141,10 @@ def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, r
     """Move the run to its updated centers, and decide whether they are its last."""
     totals = run.result.totals
     shift, gain, moved = movement(run.centers, centers, totals)
+    if gain < rules.least_payoffs.get(len(centers), 0) * totals.squares.sum() and not relocated:
+        # The pass just made was the final assignment. New numbers could break ties another way, so the old ones stay.
+        history = (*run.history, run.result.cost)
+        return replace(run, iterations=run.iterations + 1, history=history, closing=True, converged=True, done=True)
     still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
     close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
     converged = (still or close or _is_lost(run, rules)) and not relocated

@@ -19,6 +19,8 @@ from dkmeans.kernels.totals import Totals
 
 # Centers fitted to r rows each cost at least 1/r more than they need; the time grows with r.
 _SAMPLE_ROWS_A_CENTER, _LEAST_SAMPLE_ROWS = 4096, 65536
+# It has this many even where they exceed the limit on a sample's size.
+_FEWEST_SAMPLE_ROWS_A_CENTER = 32
 # Smaller batches move the centers more often, and pay a step's fixed cost more often.
 _BATCH_ROWS_A_CENTER, _LEAST_BATCH_ROWS = 256, 4096
 # The search for a start: enough rows and passes to give each distinct cluster a center, and no more.
@@ -56,7 +58,12 @@ def step(batch: Rows, past: RunningMeans, metric: Metric) -> tuple[RunningMeans,
 def draw_sample(rows: Rows, k: int, batch_size: int, rng: np.random.Generator) -> Sample:
     """The first read: the rows that the batches are cut from."""
     usual = min(max(_SAMPLE_ROWS_A_CENTER * k, _LEAST_SAMPLE_ROWS), seeding.sample_limit(rows, k))
-    return seeding.plain_sample(rows, max(usual, batch_size), k, rng)
+    return seeding.plain_sample(rows, max(usual, _FEWEST_SAMPLE_ROWS_A_CENTER * k, batch_size), k, rng)
+
+
+def needs_no_epochs(rows: Rows, k: int, metric: Metric) -> bool:
+    """Whether the default start is grown on more rows than the batches could be cut from. They would only harm it."""
+    return seeding.is_large(rows, k, metric) and seeding.sample_limit(rows, k) < min(usual_batch_size(k), rows.size)
 
 
 def usual_batch_size(k: int) -> int:
@@ -64,7 +71,10 @@ def usual_batch_size(k: int) -> int:
 
 
 def searched(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -> np.ndarray:
-    """Starting centers, from a brief search on the first rows of the sample."""
+    """Starting centers: at large k those of `KMeans`, else from a brief search on the first rows of the sample."""
+    with sample.rows(k, threaded=True) as rows:
+        if seeding.is_large(rows, k, metric):
+            return seeding.searched(rows, [k], metric, rng)[0]
     head = _head(sample, k)
     with head.rows(k, threaded=True) as rows:
         return Search(head, rows, metric, rng).run(k, _SEARCH_PASSES)

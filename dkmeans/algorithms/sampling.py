@@ -126,7 +126,7 @@ def draw_by_weight(rows: Rows, size: int, seed: int) -> tuple[Sample, int]:
 def draw_block(block: BlockState, request: Request) -> Drawn:
     """Step: the block's part of the sample. The caller's labels, if any, go along as the field "label"."""
     values, weights = block.block.values, block.block.weights
-    keys, importance = _keys(block, request)
+    keys, importance = keys_of(block, request)
     rows, threshold = _lowest(keys, request.size, request.threshold)
     labels = block.block.labels
     draws = np.empty(len(rows), _DRAW if labels is None else [*_DRAW.descr, ("label", labels.dtype)])
@@ -142,14 +142,14 @@ def draw_block(block: BlockState, request: Request) -> Drawn:
 
 def _draw_keys(block: BlockState, request: Request) -> Drawn:
     """Step: the same draw without the rows' values."""
-    keys = _keys(block, request)[0]
+    keys = keys_of(block, request)[0]
     rows, threshold = _lowest(keys, request.size, request.threshold)
     draws = np.zeros(len(rows), _DRAW)
     draws["key"] = keys[rows]
     return Drawn(request.size, threshold, [(np.empty((len(rows), 0)), draws)], 0, 0)
 
 
-def _keys(block: BlockState, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
+def keys_of(block: BlockState, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
     """Each row's key, and the importance that went into it."""
     keys = uniform(request.seed, block.block.positions())
     importance = request.importance(block) if request.importance else None

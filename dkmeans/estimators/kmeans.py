@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
 from dkmeans.data import Data
@@ -38,8 +39,9 @@ class KMeans(CenterModel):
     metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default "euclidean"
         Manhattan centers are medians; cosine centers have length one, in the units of the distances.
     init : {"k-means||", "k-means++", "random"} or array, default "k-means||"
-        The first two name the same: oversampling, greedy k-means++ and a local search. "random" draws
-        distinct rows. From those or from an array the iterations are plain Lloyd's.
+        The first two name the same: oversampling, greedy k-means++ and a local search; at large k, centers
+        grown by splitting and then pruned. "random" draws distinct rows.
+        From those or from an array the iterations are plain Lloyd's.
     n_init : int or "auto", default "auto"
         Independent runs, which share each pass; the best is kept. "auto" is one, or ten for "random".
         From an array there is one run.
@@ -47,7 +49,9 @@ class KMeans(CenterModel):
         Iterations over all rows, at most.
     tol : float, default 1e-4
         A run ends when its centers' total squared shift is at most `tol` times the mean feature variance.
-        With 0 it ends when no label changes.
+        With 0 it ends when no label changes. After the default seeding at large k, it also ends when the next
+        step would save too small a share of the inertia to pay for its pass: `tol` for every 8,192 values of
+        the centers, and at most 100 `tol`. That step is not taken.
     standardize : bool, default False
         Measure distances with each feature at mean 0 and variance 1.
     memory_limit : int or str, default "auto"
@@ -66,8 +70,8 @@ class KMeans(CenterModel):
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters, n_features)
-        In the input's units. Largest cluster first, by the sizes before the final assignment, unless
-        `init` is an array.
+        In the input's units. Largest cluster first, by the sizes before the final assignment (at large k,
+        by the seeding's estimate), unless `init` is an array.
     labels_ : int32 array
         In the input's shape less the feature axis, lazy if the input is; -1 for a missing row.
     inertia_ : float
@@ -75,7 +79,7 @@ class KMeans(CenterModel):
     cluster_sizes_ : int64 array of shape (n_clusters,)
     n_iter_ : int
     converged_ : bool
-        False if `max_iter` ended the run.
+        True if `tol` ended the run, False if `max_iter` did. Only with `tol=0` does it mean a fixed point.
     inertia_history_ : float64 array of shape (n_iter_,)
         The inertia after each iteration.
     n_passes_ : int
@@ -155,7 +159,10 @@ class KMeans(CenterModel):
 
     def _iterate(self, rows: Rows, runs: list[Run]) -> Iterator[list[Run]]:
         """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
-        rules = Rules(self.settings().metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
+        metric, named = self.settings().metric, isinstance(self.init, str)
+        seeded = [self.n_clusters] if named and self.init != "random" else []
+        payoffs = seeding.least_payoffs(rows, seeded, metric, self.tol)
+        rules = Rules(metric, self.max_iter, self.tol, renumber=named, least_payoffs=payoffs)
         reported = max(len(run.history) for run in runs)
         yield runs
         states = lloyd(rows, runs, rules)

@@ -27,6 +27,10 @@ class MiniBatchKMeans(CenterModel):
     The first read draws a random sample, on which the mini-batch steps run, so the order of the rows does
     not matter. The second measures the resulting centers exactly, on all rows.
 
+    At large k the start is that of `KMeans`. Where it is grown on more rows than one sample in this process could
+    hold, and `batch_size` is "auto", it takes a read more and no epochs follow. The sample for epochs has at
+    least 32 rows a cluster, whatever `memory_limit` is.
+
     Parameters
     ----------
     n_clusters : int, default 8
@@ -127,15 +131,19 @@ class MiniBatchKMeans(CenterModel):
         return functools.partial(self._cluster, data, given_centers(self.init, self.n_clusters, data))
 
     def _cluster(self, data: Data, given: np.ndarray | None, rows: Rows) -> Fit:
-        k, rng = self.n_clusters, generator(self.random_state)
-        asked = 0 if self.batch_size == "auto" else int(self.batch_size)
         rules = Rules(self.settings().metric, self.max_iter, self.tol, renumber=isinstance(self.init, str))
-        sample = minibatch.draw_sample(rows, k, asked, rng)
-        centers = self._start(given, sample, rng)
-        run = minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
-        run = minibatch.finish(rows, run, rules)
+        run = minibatch.finish(rows, self._run(given, rows, rules), rules)
         self.running_sums_ = run.result.totals.sums
         return fitting.summarize(data, rows, run, rules.metric)
+
+    def _run(self, given: np.ndarray | None, rows: Rows, rules: Rules) -> Run:
+        k, rng = self.n_clusters, generator(self.random_state)
+        asked = 0 if self.batch_size == "auto" else int(self.batch_size)
+        if given is None and self.init != "random" and not asked and minibatch.needs_no_epochs(rows, k, rules.metric):
+            return Run(seeding.searched(rows, [k], rules.metric, rng)[0], closing=True, converged=True)
+        sample = minibatch.draw_sample(rows, k, asked, rng)
+        centers = self._start(given, sample, rng)
+        return minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
 
     def _start(self, given: np.ndarray | None, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters

@@ -1,32 +1,37 @@
 """Starting centers, from a few passes over the rows however many runs need them.
 
-The first pass draws a plain sample. The second oversamples rows that lie far from its k-means++ centers,
-as k-means|| does (Bahmani et al., 2012), and so catches clusters too rare for the first. A local search on
-that sample, corrected by a further pass, leaves Lloyd on all rows little to do.
+Few centers come from a local search on a sample that the calling process holds (`search`), corrected by a further
+pass. Many are grown by splitting, on a large sample that stays on the workers (`growth`). Either leaves Lloyd on
+all rows little to do.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import check_enough_rows, check_weight, nearest_reduced
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.sampling import Request, Sample, draw, draw_by_weight, new_seed
-from dkmeans.algorithms.seeding import starts
-from dkmeans.algorithms.seeding.plusplus import PlusPlus
-from dkmeans.engine import BlockState, Rows
-from dkmeans.kernels.dense.centers import Centers
+from dkmeans.algorithms.sampling import Sample, new_seed
+from dkmeans.algorithms.seeding import growth, starts
+from dkmeans.algorithms.seeding.samples import (
+    SAMPLE_BYTES,
+    plain_sample,
+    sample_limit,
+    search_size,
+    weighted_candidates,
+)
+from dkmeans.engine import Rows
 from dkmeans.kernels.hashes import row_hashes
 
-# The whole sample, with its keys and weights.
-_SAMPLE_BYTES = 64 << 20
-# Rows a center that a sample needs to say anything, whatever that takes.
-_LEAST_ROWS_A_CENTER = 32
-# Rows for the rough centers that steer the oversampling. What they miss is far from them, and gets drawn.
-_ROUGH_ROWS_A_CENTER = 128
-# Rows that the search works on: more tell close optima apart, and slow every step.
-_SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _MOST_SEARCH_ROWS = 1024, 4096, 32768
+Seeding = Callable[[Rows, Sequence[int], Metric, np.random.Generator], list[np.ndarray]]
+
+# Centers are grown from this many on, if a pass of the search would take this many multiply-adds.
+_LEAST_GROWN, _LEAST_GROWN_WORK = 64, 3e8
+# What measuring a row against a center costs beside its features, in features.
+_PAIR_OVERHEAD = 16
+# An iteration from grown centers must save `tol` of the cost for every so many values of theirs, up to this many `tol`.
+_PAYOFF_VALUES, _MAX_PAYOFF = 8192, 100
+# With fewer rows a center, a sample is too thin for the search under any metric.
+_SEARCHABLE_ROWS_A_CENTER = 32
 # With fewer rows a center, the sample's error changes as fast as the centers do, and cannot be corrected.
 _CORRECTION_ROWS_A_CENTER = 1024
 # A correction that goes on for longer has strayed from where the error was measured, and is made again.
@@ -34,9 +39,37 @@ _TRUSTED_ITERATIONS = 20
 _MAX_PASSES = 8
 
 
+def is_large(rows: Rows, k: int, metric: Metric) -> bool:
+    """Whether `k` centers are grown, and not searched for. Only dense rows can grow them."""
+    if k < _LEAST_GROWN or rows.n_entries is not None:
+        return False
+    if sample_limit(rows, k) < min(_SEARCHABLE_ROWS_A_CENTER * k, rows.size):
+        return True  # Under another norm the grown centers are a worse start, but better than a thin sample's.
+    work = min(rows.size, search_size(rows, k)) * k * (rows.n_features + _PAIR_OVERHEAD)
+    return metric.correctable and work >= _LEAST_GROWN_WORK
+
+
+def least_payoffs(rows: Rows, ks: Sequence[int], metric: Metric, tol: float) -> dict[int, float]:
+    """For each k that is grown, the share of the cost that an iteration over all rows must save to be worth it."""
+    large = [k for k in ks if metric.correctable and is_large(rows, k, metric)]
+    return {k: tol * min(k * (rows.n_features + _PAIR_OVERHEAD) / _PAYOFF_VALUES, _MAX_PAYOFF) for k in large}
+
+
+def searched(
+    rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator, search: Seeding | None = None
+) -> list[np.ndarray]:
+    """Centers for each k: grown where it is large, and else from a search on a sample, which the caller may give."""
+    large = [n for n, k in enumerate(ks) if is_large(rows, k, metric)]
+    grown = growth.grown(rows, [ks[n] for n in large], metric, rng) if large else []
+    found = {n: centers for n, centers in zip(large, grown, strict=True) if centers is not None}
+    if rest := [n for n in range(len(ks)) if n not in found]:
+        found.update(zip(rest, (search or _search_sample)(rows, [ks[n] for n in rest], metric, rng), strict=True))
+    return [found[n] for n in range(len(ks))]
+
+
 def random_rows(rows: Rows, ks: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, that many rows drawn by weight, different in value as far as the sample allows."""
-    affordable = max(_SAMPLE_BYTES // rows.row_bytes, max(ks) + max(ks) // 4)
+    affordable = max(SAMPLE_BYTES // rows.row_bytes, max(ks) + max(ks) // 4)
     sample = plain_sample(rows, min(4 * sum(ks) + 1024, affordable), max(ks), rng)
     return [distinct_rows(sample, k, rng) for k in ks]
 
@@ -49,7 +82,7 @@ def distinct_rows(sample: Sample, k: int, rng: np.random.Generator) -> np.ndarra
     return sample.kernel.take(np.resize(order[np.argsort(repeated, kind="stable")], k))
 
 
-def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
+def _search_sample(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
     """For each k, the centers that a search on the shared sample ends with."""
     sample, tasks = weighted_candidates(rows, max(ks), metric, rng), start_tasks(rows, ks, metric, rng)
     found = dict(enumerate(rows.parallel(starts.search, sample, tasks)))
@@ -65,56 +98,3 @@ def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Gener
 
 def start_tasks(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[starts.Start]:
     return [starts.Start(k, metric, new_seed(rng), search_size(rows, k), rows.size, len(ks) == 1) for k in ks]
-
-
-def sample_limit(rows: Rows, k: int) -> int:
-    return max(_SAMPLE_BYTES // (rows.row_bytes + 32), _LEAST_ROWS_A_CENTER * k)
-
-
-def search_size(rows: Rows, k: int) -> int:
-    usual = min(max(_SEARCH_ROWS_A_CENTER * k, _LEAST_SEARCH_ROWS), _MOST_SEARCH_ROWS)
-    return min(max(usual, 3 * _LEAST_ROWS_A_CENTER * k), sample_limit(rows, k))
-
-
-def plain_sample(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Sample:
-    sample, n_rows = draw_by_weight(rows, size, new_seed(rng))
-    check_weight(len(sample), n_rows)
-    check_enough_rows(n_rows, k)
-    return sample
-
-
-def weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Generator, least: int = 0) -> Sample:
-    """A sample that misses no rare cluster: an eighth of the rows or `least`, as far as its limit allows."""
-    size = min(max(rows.size // 8, search_size(rows, k), least), sample_limit(rows, k))
-    rough = min(max(_ROUGH_ROWS_A_CENTER * k, _LEAST_SEARCH_ROWS), search_size(rows, k))
-    sample = plain_sample(rows, size if rows.size <= search_size(rows, k) else rough, k, rng)
-    if sample.complete:
-        return sample
-    importance = Sensitivity.estimate(sample, k, metric, rng)
-    # The priorities add up to about one, so this threshold lets about `size` through.
-    return draw(rows, Request(size, new_seed(rng), threshold=size, importance=importance))[0]
-
-
-@dataclass(frozen=True)
-class Sensitivity:
-    """A row's importance: equal shares for being a row, for its cost, and for its cluster being small."""
-
-    centers: Centers
-    of_reduced: float
-    of_cluster: np.ndarray
-
-    @classmethod
-    def estimate(cls, sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -> "Sensitivity":
-        rough = PlusPlus(sample, metric, rng, trials=1).start(k)
-        with sample.rows(k, threaded=True) as rows:
-            totals = metric.measure(rows, {0: rough})[0].totals
-        weight, least = totals.weights.sum(), sample.weights.min()
-        of_cluster = (1 / weight + 1 / (k * np.maximum(totals.weights, least))) / 3
-        # A sample without any spread makes every row that is off its centers as important as can be.
-        return cls(metric.prepare(rough), 1 / (3 * max(totals.costs.sum(), 1e-100)), of_cluster)
-
-    def __call__(self, block: BlockState) -> np.ndarray:
-        labels, reduced = nearest_reduced(block, self.centers)
-        reduced *= self.of_reduced
-        reduced += self.of_cluster.take(labels)
-        return reduced
