@@ -3,11 +3,12 @@
 import itertools
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dkmeans.algorithms import seeding
 from dkmeans.algorithms.choosing import sweeping
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
@@ -85,6 +86,8 @@ def elbow(
     data, rng = open_like(None, X, weights=sample_weight), generator(largest.random_state)
     check_size(sum(ks), data.n_features)
     with fitting.training_rows(data, settings, k=ks[-1], n_centers=sum(ks) * n_runs, weights=sample_weight) as rows:
+        if largest.init != "random":
+            rules = replace(rules, least_payoffs=seeding.least_payoffs(rows, ks, settings.metric, largest.tol))
         fitter = _Fitter(rows, rules, str(largest.init), n_runs, rng)
         runs = fitter.without_rises(fitter.restart(ks) if method == "restart" else fitter.merge(ks))
         scores = score(rows, [run.result for run in runs], settings.metric, rng)
@@ -133,7 +136,7 @@ class _Fitter:
         if self.init == "random":
             runs = self._converge(fitting.seed(self.rows, every, "random", metric, self.rng))
         else:
-            runs = self._converge(sweeping.searched(self.rows, every, metric, self.rng))
+            runs = self._converge(seeding.searched(self.rows, every, metric, self.rng, sweeping.searched))
         return [best_of(runs[first : first + self.n_runs]) for first in range(0, len(runs), self.n_runs)]
 
     def merge(self, ks: list[int]) -> list[Run]:

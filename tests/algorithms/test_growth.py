@@ -7,7 +7,7 @@ import sklearn.cluster
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
-from dkmeans import KMeans, MiniBatchKMeans, open_data
+from dkmeans import KMeans, MiniBatchKMeans, elbow, open_data
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.seeding import growth, large_sample, samples
 
@@ -146,3 +146,11 @@ def test_mini_batch_gets_the_same_start(monkeypatch, sample_bytes, passes):
     model = MiniBatchKMeans(200, random_state=0).fit(X)
     assert model.n_passes_ == passes
     assert model.inertia_ < KMeans(200, random_state=0).fit(X).inertia_ * 1.003
+
+
+def test_a_sweep_grows_its_large_ks_from_one_sample(monkeypatch):
+    X, calls, grown = cloud(4000, 48), [], growth.grown
+    monkeypatch.setattr(growth, "grown", lambda rows, ks, *rest: calls.append(ks) or grown(rows, ks, *rest))
+    sweep = elbow(X, [4, 70, 90], random_state=0)
+    assert calls == [[70, 90]]
+    assert sweep.sse[-1] == pytest.approx(KMeans(90, random_state=0).fit(X).inertia_, rel=0.01)
