@@ -70,6 +70,15 @@ def cut(shape: tuple[int, ...], chunks: Sequence[Edges | None], max_rows: int) -
     return grid
 
 
+def cut_in_order(shape: tuple[int, ...], chunks: Sequence[Edges | None], max_rows: int) -> list[Edges]:
+    """As `cut`, but the cells of each box follow each other in the flattened map."""
+    if math.prod(shape) <= max_rows:
+        return [(0, length) for length in shape]
+    axis = next(at for at in range(len(shape)) if widest(chunks[at]) > 1 or math.prod(shape[at + 1 :]) <= max_rows)
+    edges = _group(shape[axis], chunks[axis], max(max_rows // math.prod(shape[axis + 1 :]), 1))
+    return [*(range(length + 1) for length in shape[:axis]), edges, *((0, length) for length in shape[axis + 1 :])]
+
+
 def _group(length: int, edges: Edges | None, room: int) -> Edges:
     """Cut one axis evenly into pieces of about `room`, at `edges` only."""
     if edges is not None:

@@ -12,7 +12,7 @@ from dask.task_spec import Task
 
 from dkmeans.data.boxes import Box
 from dkmeans.data.cube import Cube
-from dkmeans.data.formats import discover, is_a
+from dkmeans.data.formats import is_a, only_array
 from dkmeans.data.partition import unmasked
 from dkmeans.data.schema import lined_up, listing
 from dkmeans.data.source import Source, in_memory
@@ -62,7 +62,7 @@ def by_cell(values: object, name: str, grid: "xr.DataArray | None", storage_opti
     """An array, or the path of one, lined up with `grid` if both have named dimensions."""
     if is_labelled(values):
         return _on_grid(values, name, grid)
-    cube = _only_array(values, name, storage_options if isinstance(values, str) and "://" in values else None)
+    cube = _one_value_a_cell(values, name, storage_options)
     if grid is None or cube.coords is None or cube.lies_on(grid):
         return cube.source.counted()
     return _on_grid(cube.on_grid(cube.load(), cube.dims or ()), name, grid)
@@ -71,7 +71,7 @@ def by_cell(values: object, name: str, grid: "xr.DataArray | None", storage_opti
 def _on_grid(values: "xr.DataArray", name: str, grid: "xr.DataArray | None") -> Source:
     if grid is not None and set(values.dims) <= set(grid.dims):
         lined = lined_up(values, grid, name).variable.set_dims([*grid.dims])
-        source = _only_array(type(grid)(lined), name).source
+        source = _one_value_a_cell(type(grid)(lined), name).source
         return replace(source, shape=grid.shape, box=partial(_broadcast_box, source))
     if grid is not None and values.shape != grid.shape:
         raise ParameterError(
@@ -80,7 +80,7 @@ def _on_grid(values: "xr.DataArray", name: str, grid: "xr.DataArray | None") -> 
             Parameter("feature_weight"),
             ".",
         )
-    return _only_array(values, name).source.counted()
+    return _one_value_a_cell(values, name).source.counted()
 
 
 def _broadcast_box(source: Source, box: Box) -> object:
@@ -88,11 +88,9 @@ def _broadcast_box(source: Source, box: Box) -> object:
     return source.box(tuple(slice(0, 1) if n == 1 else part for part, n in zip(box, source.shape, strict=True)))
 
 
-def _only_array(values: object, name: str, storage_options: dict | None = None) -> Cube:
-    origin, _ = discover(values, storage_options)
-    if isinstance(origin, dict) and len(origin) == 1:
-        origin = next(iter(origin.values()))()
-    if not isinstance(origin, Cube):
+def _one_value_a_cell(values: object, name: str, storage_options: dict | None = None) -> Cube:
+    origin, _ = only_array(values, storage_options)
+    if origin is None:
         raise TypeError("Weights and labels must be a single array or column.")
     if any(encoding.packed for encoding in origin.encodings):
         raise ParameterError(Parameter(name), " cannot be packed with a scale and offset. Decode it first.")

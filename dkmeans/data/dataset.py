@@ -67,6 +67,7 @@ class Data:
     origin: "Origin | None" = None
     options: dict = field(default_factory=dict)
     location: str | None = None
+    locations: Names = ()  # every path or URL that is read
 
     def __repr__(self) -> str:
         where = f"{self.location!r}, " if self.location else ""
@@ -108,11 +109,6 @@ class Data:
     @property
     def counting_passes(self) -> int:
         return self.holder.counting_passes
-
-    @property
-    def locations(self) -> Names:
-        """Every path or URL that is read."""
-        return (self.location,) if self.location else ()
 
     @property
     def scenes(self) -> "Sequence[Data]":
@@ -186,6 +182,10 @@ class Data:
         """
         grid = cut(self.shape, self.chunks if whole_chunks else [None] * self.map_ndim, max_rows)
         return self.read(grid, weights, labels, tuple(keep))
+
+    def head(self, count: int, keep: Sequence[str] = ()) -> Partition:
+        """One block of up to `count` of a table's first rows."""
+        return self.read([(0, min(self.shape[0], count))], None, None, tuple(keep))
 
     def read(self, grid: Sequence[Edges], weights: object, labels: object, keep: Names) -> Partition:
         """The partition into the regions of `grid`."""

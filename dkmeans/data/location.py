@@ -129,8 +129,8 @@ def naming(location: Location, form: str = "") -> Iterator[None]:
 
 def at_once(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Open many files in parallel."""
-    if len(items) == 1:
-        return [function(items[0])]
+    if len(items) < 2:
+        return list(map(function, items))
     # Libraries enter `catch_warnings` as they open a file, which on threads would leave the filters altered.
     with catch_warnings(), ThreadPoolExecutor(_OPENING_THREADS) as pool:
         return list(pool.map(function, items))

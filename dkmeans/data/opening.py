@@ -1,5 +1,7 @@
 """The way in: from any input, and perhaps a model's schema, to `Data`."""
 
+import itertools
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,14 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from dkmeans.data import cube_features
+from dkmeans.data.collection import Collection
 from dkmeans.data.companions import side_by_side
 from dkmeans.data.cube import Cube
 from dkmeans.data.dataset import Data
-from dkmeans.data.formats import Origin, discover
+from dkmeans.data.formats import Origin, discover, is_known
+from dkmeans.data.location import Location, at_once
 from dkmeans.data.matching import match
 from dkmeans.data.schema import Features, FeatureSchema, listing
 from dkmeans.data.source import Source
 from dkmeans.errors import Parameter, ParameterError
+
+_FEATURES = Parameter("features", ...)
 
 
 def open_data(
@@ -32,6 +38,7 @@ def open_data(
     source : path, URL, array or table
         A NumPy, Dask, Zarr, HDF5 or xarray object; a pandas, polars, Arrow or Dask table; or the path or URL
         of a Zarr store, a Delta or Lance table, or a .npy, NetCDF, HDF5, GeoTIFF, Parquet, CSV or TSV file.
+        A list, a glob or a folder of them gives more rows, and a dict of arrays or files more features.
     features : int, str or list, optional
         An axis number, a dimension name, or a list of dimensions, columns or variables. The default is axis 1
         of a 2-D array, the bands of a GeoTIFF and the numeric columns of a table.
@@ -78,25 +85,94 @@ def open_like(
     }
     given |= {"storage_options": storage_options, "csv": csv, "weights": weights if isinstance(weights, str) else None}
     options = {name: value for name, value in given.items() if value is not None}
-    if isinstance(source, Data):
-        if not options and training in (None, source.schema):
-            return source
-        options = source.options | options
-        if storage_options is None and csv is None and source.origin is not None:
-            return _open(source.origin, source.location, options, training)
-    options.setdefault("source", source)
-    return _open(*discover(options["source"], options.get("storage_options"), options.get("csv")), options, training)
-
-
-def _open(origin: Origin, location: str | None, options: dict, training: FeatureSchema | None) -> Data:
-    data = choose(origin, options, training)
+    if isinstance(source, Data) and not options and training in (None, source.schema):
+        return source
+    data = _open(source, options, training)
     if data.ids:
         message = f"{listing(data.ids)} taken for ids and left out. To use such a column, list the features."
-        warnings.warn(f"The column{'s' if data.ids[1:] else ''} {message}", stacklevel=4)
+        warnings.warn(f"The column{'s' if data.ids[1:] else ''} {message}", stacklevel=3)
     # A model gives no rows no labels, which is what Dask asks for with an empty partition.
     if not training and not data.counting_passes and 0 in data.shape:
         raise ValueError(f"The data is empty: found 0 sample(s) (shape={data.shape}) while a minimum of 1 is required.")
-    return replace(data, origin=origin, options=options, location=location)
+    return data
+
+
+def _open(source: object, options: dict, training: FeatureSchema | None) -> Data:
+    if isinstance(source, Collection):
+        return replace(_open_many(source.members, options, training), location=source.location)
+    if isinstance(source, Data):
+        if "storage_options" in options or "csv" in options or source.origin is None:
+            return _open(source.options["source"], source.options | options, training)
+        options = source.options | options
+        data = choose(source.origin, options, training)
+        return replace(
+            data, origin=source.origin, options=options, location=source.location, locations=source.locations
+        )
+    if isinstance(source, list | tuple) and source and _is_an_input(source[0]):
+        return _open_many(source, options | _features_of_each(source, options.get("features")), training)
+    origin, locations = discover(source, options.get("storage_options"), options.get("csv"))
+    location = locations[0] if locations and not isinstance(source, Mapping) else None
+    if isinstance(origin, list):
+        data = _open_many(origin, options, training)
+        return replace(data, location=location, locations=locations + data.locations)
+    data = choose(origin, options, training)
+    return replace(data, origin=origin, options=options | {"source": source}, location=location, locations=locations)
+
+
+def _is_an_input(item: object) -> bool:
+    """As opposed to a row of numbers."""
+    whole = isinstance(item, str | os.PathLike | Mapping | Data) or is_known(item)
+    return getattr(item, "ndim", 2 if whole else 1) > 1
+
+
+def _features_of_each(arrays: Sequence, features: Features) -> dict:
+    """NumPy would stack arrays of one shape, which moves their axes. Refuse a number that may count that way."""
+    first = arrays[0]
+    if not isinstance(features, int) or features != getattr(first, "ndim", 0) - 2 or features > 1:
+        return {}
+    if getattr(first, "dims", None):
+        return {"features": "band"} if first.dims[0] == "band" and features == 1 else {}
+    if isinstance(first, np.ndarray) and {np.shape(array) for array in arrays} == {first.shape}:
+        raise ParameterError(
+            "The arrays of a list are more rows, so ",
+            Parameter("features", features),
+            " is an axis of each. If that is meant, give -2. For an axis of their stack, pass np.stack(arrays).",
+        )
+    return {}
+
+
+def _open_many(sources: Sequence, options: dict, training: FeatureSchema | None) -> Collection:
+    """The first input settles the features, and each other one must have the same."""
+    first = _open(sources[0], options, training)
+
+    def open_one(numbered: tuple[int, object]) -> list[Data]:
+        number, source = numbered
+        name = Location.of(source, None) if isinstance(source, str | os.PathLike) else f"Input {number} of the list"
+        try:
+            data = _open(source, options, training or (first.schema if first.column_names else None))
+            return [_like(first, member, strict=not training) for member in _members(data)]
+        except ValueError as error:
+            parts = error.parts if isinstance(error, ParameterError) else (str(error),)
+            raise ParameterError(f"{name} does not go with {first.location or 'the first input'}. ", *parts) from None
+
+    others = at_once(open_one, list(enumerate(sources))[1:])
+    return Collection.of([*_members(first), *itertools.chain.from_iterable(others)])
+
+
+def _members(data: Data) -> Sequence[Data]:
+    return data.members if isinstance(data, Collection) else [data]
+
+
+def _like(first: Data, data: Data, strict: bool) -> Data:
+    if data.n_features != first.n_features:
+        raise ValueError(f"It has {data.n_features:,} features, not {first.n_features:,}.")
+    if not strict:  # Both have been matched to a model.
+        return data
+    if first.features is None and not isinstance(data.holder, Cube):
+        unseen = [name for name in data.skipped if name not in (*first.skipped, *data.holder.index)]
+        if added := [column.name for column in data.holder.describe(unseen, chosen=False) if column]:
+            raise ParameterError(f"It also has the numbers {listing(added)}. List the features with ", _FEATURES, ".")
+    return in_order(data, first.schema, strict=True)
 
 
 def choose(origin: Origin, options: dict, training: FeatureSchema | None) -> Data:
@@ -128,7 +204,7 @@ def in_order(data: Data, wanted: FeatureSchema, strict: bool = False) -> Data:
 def open_pair(labels_true: object, labels_pred: object) -> tuple[Data, Source]:
     """Blank rows, and labels for them that have the fields "true" and "pred"."""
     blank, pairs = side_by_side(labels_true, labels_pred)
-    return _open(blank, None, {"features": -1}, None), pairs
+    return choose(blank, {"features": -1}, None), pairs
 
 
 def _plain_features(features: object) -> Features:

@@ -4,6 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +13,8 @@ import numpy as np
 
 from dkmeans.data.cube import Cube, Group
 from dkmeans.data.formats import folders
-from dkmeans.data.location import Location
+from dkmeans.data.location import Location, at_once
+from dkmeans.data.schema import Names
 from dkmeans.data.source import in_memory
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.extras import require
@@ -62,42 +65,79 @@ def _opener(name: str) -> Callable[..., Origin]:
     return getattr(import_module(f"{__name__}.{module}"), function)
 
 
+def is_known(value: object) -> bool:
+    return any(is_a(value, *kind) for kind in _OBJECTS)
+
+
 def discover(
-    source: Any, storage_options: Mapping | None = None, csv: Mapping | None = None
-) -> tuple[Origin, str | None]:
-    """What `source` offers, and its path or URL if it has one."""
-    location = Location.of(source, dict(storage_options or {})) if isinstance(source, str | os.PathLike) else None
-    if csv is not None and not (location and FILES.get(location.suffix) == FILES[".csv"]):
+    source: object, storage_options: Mapping | None = None, csv: Mapping | None = None
+) -> "tuple[Origin | list[str], Names]":
+    """What `source` offers, or the paths that a folder or a glob stands for; and the paths or URLs that it names."""
+    if isinstance(source, str | os.PathLike):
+        location = Location.of(source, dict(storage_options or {}))
+        origin = _from_path(location, csv)
+        if csv is not None and not isinstance(origin, list) and not getattr(origin, "untyped", False):
+            raise ParameterError(Parameter("csv"), f" applies to a .csv, .tsv or .txt file, and {location} is none.")
+        return origin, (str(location),)
+    if csv is not None:
         raise ParameterError(Parameter("csv"), " applies to a .csv, .tsv or .txt file, and the input is none.")
-    if location:
-        return _from_path(location, csv), str(location)
+    if isinstance(source, dict):
+        return _from_dict(source, storage_options)
     if storage_options is not None:
-        raise ParameterError(
-            Parameter("storage_options"), " apply to a URL, but the data is already in memory or opened."
-        )
+        problem = " apply to a URL, but the data is already in memory or opened."
+        raise ParameterError(Parameter("storage_options"), problem)
     if type(source) is np.ndarray:
-        return Cube(in_memory(source)), None
+        return Cube(in_memory(source)), ()
     for kind, opener in _OBJECTS.items():
         if is_a(source, *kind):
             place = import_module(f"{__name__}.zarr_reader").place_of(source) if kind[0] == "zarr" else None
-            return _opener(opener)(source), place and str(place)
+            return _opener(opener)(source), (str(place),) if place else ()
     if is_a(source, "scipy.sparse", "sparray", "spmatrix") or is_a(source, "sparse", "SparseArray"):
         raise TypeError("Sparse data was passed, but dense data is required. Convert it with .toarray().")
-    return Cube(in_memory(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source))), None
+    return Cube(in_memory(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source))), ()
 
 
-def _from_path(location: Location, csv: Mapping | None) -> Origin:
+def only_array(source: object, storage_options: Mapping | None) -> tuple[Cube | None, Names]:
+    """`source` if it is one array, or a group of one. The options apply only if it is a URL."""
+    origin, locations = discover(source, storage_options if isinstance(source, str) and "://" in source else None)
+    if isinstance(origin, dict) and len(origin) == 1:
+        origin = next(iter(origin.values()))()
+    return origin if isinstance(origin, Cube) else None, locations
+
+
+def _from_dict(entries: dict, storage_options: Mapping | None) -> tuple[Group, Names]:
+    """A variable for each entry or, if it has several bands, for each of those."""
+    if not entries:
+        raise ValueError("The dict is empty. Give it an array or a file for each feature.")
+    group: Group = {}
+    opened = at_once(partial(only_array, storage_options=storage_options), list(entries.values()))
+    for name, (cube, _) in zip(entries, opened, strict=True):
+        if cube is None:
+            raise ValueError(f"Each entry of a dict must be one array, and {name!r} is a table or several.")
+        if cube.default is None and "band" in (cube.dims or ()) and len(cube.source.shape) == 3:
+            cube = replace(cube, default=(cube.dims or ()).index("band"))
+        bands = [cube] if cube.default is None else list(map(cube.band, range(cube.length(cube.default))))
+        for number, band in enumerate(bands, 1):
+            group[f"{name}_{number}" if bands[1:] else str(name)] = partial(replace, band, listed=True)
+    return group, tuple(location for _, locations in opened for location in locations)
+
+
+def _from_path(location: Location, csv: Mapping | None) -> "Origin | list[str]":
+    if (matches := folders.matching(location)) is not None:
+        return matches
     if (inner := _INNER_PATH.fullmatch(location.url)) and folders.is_file(file := Location(inner[1], location.options)):
         return _within(_from_path(file, None), inner[2], file)
     if location.suffix in FILES and folders.is_file(location):
-        return _opener(FILES[location.suffix])(location.pinned(), **({"options": csv} if csv else {}))
-    if opener := folders.opener_of(location):
-        return _opener(opener)(location)
+        opener = FILES[location.suffix]
+        return _opener(opener)(location.pinned(), **({"options": csv} if opener == FILES[".csv"] else {}))
+    if store := folders.opener_of(location):
+        return _opener(store)(location)
     if folders.is_file(location):
         raise ValueError(f"{location} is neither a Zarr store nor a file that ends in {', '.join(FILES)}.")
-    if tails := folders.parquet_among(location, folders.files_in(location), FILES):
-        return _opener("parquet.open_folder")(location, tails)
-    raise ValueError(f"The folder {location} is no Zarr store and holds no Parquet file.")
+    tails = folders.files_in(location)
+    if parquet := folders.parquet_among(location, tails, {*FILES, ".zarr"}):
+        return _opener("parquet.open_folder")(location, parquet)
+    return [(location / tail).url for tail in folders.of_one_kind(location, tails, FILES | {".zarr": "zarr"})]
 
 
 def _within(group: Any, path: str, file: Location) -> Origin:

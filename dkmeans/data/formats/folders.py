@@ -1,9 +1,10 @@
 """What kind of thing a folder is, and which files it holds."""
 
+import glob
 import itertools
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from dkmeans.data.location import Location, at_once
 
@@ -49,7 +50,36 @@ def files_in(folder: Location) -> list[str]:
         raise FileNotFoundError(f"There is no file or folder {folder}.")
     tails = [path.removeprefix(root).lstrip("/") for path in (_walk(root) if folder.local else system.find(root))]
     check_no_log(folder, tails)
-    return in_natural_order([tail for tail in tails if not re.search(r"(^|/)[._]|/$", tail)])
+    stores = {re.sub(r"(?<=\.zarr)/.*", "", tail) for tail in tails}  # A Zarr store counts as one file.
+    return in_natural_order([tail for tail in stores if not re.search(r"(^|/)[._]|/$", tail)])
+
+
+def matching(pattern: Location) -> list[str] | None:
+    """The paths that a glob matches, in natural order; None if it is no glob."""
+    if not (glob.has_magic(pattern.url) and not os.path.exists(pattern.url) if pattern.local else "*" in str(pattern)):
+        return None
+    system, path = pattern.resolve()
+    system.invalidate_cache()
+    # Unlike fsspec, Python follows links and, as a shell does, leaves out hidden files.
+    found = glob.glob(path, recursive=True) if pattern.local else system.glob(path)
+    found = [each for each in found if not os.path.basename(each).startswith(".")]
+    if not found and "*" in path:
+        raise FileNotFoundError(f"No file matches {pattern}.")
+    return [each if pattern.local else system.unstrip_protocol(each) for each in in_natural_order(found)] or None
+
+
+def of_one_kind(folder: Location, tails: list[str], kinds: Mapping[str, str]) -> list[str]:
+    """The data files of a folder. A .txt beside others is taken for notes."""
+    suffixes = {tail: suffix for tail in tails if (suffix := (folder / tail).suffix) in kinds}
+    suffixes = {tail: suffix for tail, suffix in suffixes.items() if suffix != ".txt"} or suffixes
+    if not suffixes:
+        raise ValueError(f"The folder {folder} is no Zarr store and holds no file that ends in {', '.join(kinds)}.")
+    found = sorted(set(suffixes.values()))
+    if len({kinds[suffix] for suffix in found}) > 1 or (".vrt" in found and len(found) > 1):
+        raise ValueError(
+            f"{folder} holds files of several kinds, {', '.join(found)}. Choose, as in {folder}/*{found[0]}."
+        )
+    return list(suffixes)
 
 
 def parquet_among(folder: Location, tails: list[str], others: Container[str]) -> list[str]:
@@ -87,6 +117,8 @@ def _walk(root: str) -> list[str]:
             inner.clear()
             continue
         seen.add(real)
+        if folder.endswith(".zarr"):
+            inner.clear()
         inner[:] = sorted(name for name in inner if name[0] not in "._" or name in (_DELTA_LOG, ".hoodie"))
         paths += [os.path.join(folder, name).replace(os.sep, "/") for name in names]
     return paths

@@ -1,0 +1,186 @@
+"""Several inputs as one run of rows. Each keeps its own marks, scaling and order of features."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from dask.task_spec import DataNode, Task
+
+from dkmeans.data import companions, graphs
+from dkmeans.data.block import Block, Region
+from dkmeans.data.boxes import Box, cut_in_order, extent, widest
+from dkmeans.data.dataset import Data
+from dkmeans.data.partition import Partition
+from dkmeans.data.source import Source
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Collection(Data):
+    """Its label map is flat: the cells of each member in turn. What it says of the features is the first one's."""
+
+    members: tuple[Data, ...] = ()
+
+    @classmethod
+    def of(cls, members: Sequence[Data]) -> "Collection":
+        first = {field.name: getattr(members[0], field.name) for field in fields(Data)}
+        locations = tuple(location for member in members for location in member.locations)
+        return replace(cls(**first), origin=None, location=None, locations=locations, members=tuple(members))
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.result_type(*{member.dtype for member in self.members})
+
+    @property
+    def lazy(self) -> bool:
+        return any(member.lazy for member in self.members)
+
+    @property
+    def counting_passes(self) -> int:
+        return max(member.counting_passes for member in self.members)
+
+    @property
+    def views(self) -> bool:
+        return False
+
+    @property
+    def table(self) -> None:
+        return None
+
+    @property
+    def scenes(self) -> Sequence[Data]:
+        return self.members if any(member.map_ndim > 1 for member in self.members) else ()
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(math.prod(member.shape) for member in self.members)]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (self._starts[-1],)
+
+    @cached_property
+    def grid(self) -> "xr.DataArray | None":
+        """The members' coordinates end to end, where all have rows along one dimension, such as time."""
+        grids = [member.grid for member in self.members if not self.scenes and member.grid is not None]
+        if len(grids) < len(self.members) or len({(grid.dims, *grid.coords) for grid in grids}) > 1:
+            return None
+        import xarray as xr
+
+        return xr.concat(grids, grids[0].dims[0], coords="minimal", compat="override", join="override")
+
+    def take(self, positions: Sequence[int] | np.ndarray) -> "Collection":
+        members = tuple(member.take(positions) for member in self.members)
+        return replace(self, members=members, decoder=members[0].decoder)
+
+    def with_gaps(self) -> "Collection":
+        members = tuple(member.with_gaps() for member in self.members)
+        return replace(self, members=members, decoder=members[0].decoder)
+
+    def partition(
+        self,
+        max_rows: int,
+        *,
+        weights: object = None,
+        labels: object = None,
+        keep: Sequence[str] = (),
+        whole_chunks: bool = True,
+    ) -> Partition:
+        """A block is whole lines of a scene, or as many small members as fit."""
+        shares = zip(self._shares(weights, "sample_weight"), self._shares(labels, "labels"), strict=True)
+        partitions, edges, size = [], [0], 0
+        groups: list[list[tuple[int, Task]]] = [[]]  # for each block, the reads of its parts by their member
+        for number, (member, share) in enumerate(zip(self.members, shares, strict=True)):
+            chunks = member.chunks if whole_chunks else [None] * member.map_ndim
+            partitions.append(own := member.read(cut_in_order(member.shape, chunks, max_rows), *share, tuple(keep)))
+            for region, task in zip(own.regions, own.tasks, strict=True):
+                if size and region.size and size + region.size > max_rows:
+                    edges.append(edges[-1] + size)
+                    groups.append([])
+                    size = 0
+                groups[-1].append((number, task))
+                size += region.size
+        edges.append(edges[-1] + size)
+        regions = [Region((low,), (high - low,), self.shape) for low, high in itertools.pairwise(edges)]
+        name = graphs.fresh("read")
+        tasks = [self._task((name, at), *each) for at, each in enumerate(zip(regions, groups, strict=True))]
+        read_bytes = max(each.read_bytes for each in partitions)
+        if any(len(group) > 1 for group in groups):  # One part is held while it is copied.
+            read_bytes += min(max_rows, widest(self._starts)) * self.n_features * self.dtype.itemsize
+        collections = {id(collection): collection for each in partitions for collection in each.collections}
+        return Partition([edges], regions, tasks, read_bytes, tuple(collections.values()))
+
+    def head(self, count: int, keep: Sequence[str] = ()) -> Partition:
+        return max(self.members, key=lambda member: member.shape[0] > 0).head(count, keep)
+
+    def _task(self, key: tuple[str, int], region: Region, group: list[tuple[int, Task]]) -> Task:
+        members = {number: self.members[number] for number, _ in group}
+        parts = tuple((each.location or f"input {at}", self._starts[at], each.shape) for at, each in members.items())
+        # Those that read by themselves are run one at a time, as they are joined.
+        reads = (task if task.dependencies else DataNode(None, task) for _, task in group)
+        return Task(key, _join, region, self.dtype, parts, *reads)
+
+    def _shares(self, values: object, name: str) -> Sequence[object]:
+        """Each member's weights or labels, from a list of them, one run for all, or one value or map for each."""
+        members = self.members
+        if isinstance(values, list | tuple) and len(values) == len(members) and not np.isscalar(values[0]):
+            return values
+        if self.scenes and (companions.is_labelled(values) or np.ndim(values) != 1):  # type: ignore[arg-type]
+            return [values] * len(members)
+        if not isinstance(source := companions.open_companion(values, name, self), Source):
+            return [values] * len(members)
+        starts = zip(members, self._starts, strict=False)
+        return [replace(source, box=partial(_flat_box, source, start, member.shape)) for member, start in starts]
+
+    def wrap(self, array: Any, name: str | None = None, along: str = "cluster") -> Any:
+        if not self.scenes:
+            return super().wrap(array, name, along)
+        runs = (array[low:high] for low, high in itertools.pairwise(self._starts))
+        maps = zip(self.members, runs, strict=True)
+        return [member.wrap(run.reshape(member.shape + run.shape[1:]), name, along) for member, run in maps]
+
+    def as_array(self, result: Any) -> Any:
+        if not self.scenes:
+            return super().as_array(result)
+        maps = ((member.as_array(each), member.map_ndim) for member, each in zip(self.members, result, strict=True))
+        return np.concatenate([array.reshape(-1, *array.shape[ndim:]) for array, ndim in maps])
+
+
+def _flat_box(source: Source, start: int, shape: tuple[int, ...], box: Box) -> object:
+    """The part of a flat array that belongs to `box`, whose cells follow each other."""
+    first = start + int(np.ravel_multi_index([part.start for part in box], shape, mode="clip") if all(shape) else 0)
+    return source.box((slice(first, first + math.prod(extent(box))),))
+
+
+def _join(region: Region, dtype: np.dtype, parts: tuple, *reads: Block | Callable[[], Block]) -> Block:
+    blocks: Iterator[Block] = (read if isinstance(read, Block) else read() for read in reads)
+    if len(reads) == 1:
+        block = next(blocks)
+        return replace(block, values=block.values.astype(dtype, copy=False), region=region, parts=parts)
+    values, count, rest = None, 0, []
+    for block in blocks:
+        values = np.empty((region.size, block.values.shape[1]), dtype) if values is None else values
+        values[count : count + len(block.values)] = block.values
+        count += len(block.values)
+        rest.append(replace(block, values=values))
+    joined = replace(rest[0], values=rest[0].values[:count], region=region, parts=parts)
+    if count < region.size:
+        present = [np.ones(each.region.size, bool) if each.present is None else each.present for each in rest]
+        joined = replace(joined, present=np.concatenate(present))
+    if joined.weights is not None:
+        joined = replace(joined, weights=np.concatenate([np.asarray(each.weights) for each in rest]))
+    if joined.labels is not None:
+        joined = replace(joined, labels=np.concatenate([np.asarray(each.labels) for each in rest]))
+    if joined.columns is not None:
+        import pyarrow as pa
+
+        joined = replace(
+            joined, columns=pa.concat_tables([each.columns for each in rest], promote_options="permissive")
+        )
+    return joined
