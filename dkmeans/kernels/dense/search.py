@@ -1,8 +1,10 @@
 """The search for a tile's nearest centers: screen them a batch at a time, and verify those that stay in contention."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
@@ -24,40 +26,35 @@ _SECOND_LOOK = 1 / 4
 _LOOK_AHEAD = 10
 
 
-def search(points, rows, first, lanes, centers, norm, screen, tile):  # type: ignore[no-untyped-def]
+def search(
+    points: Points, rows: np.ndarray, first: int, lanes: int, centers: np.ndarray, norm: Norm, screen: Screen | Tree, tile: Tile
+) -> float:
     """Fill the tile's labels and gaps for `rows[first : first + lanes]`. Only for kernels to call.
 
     Shortlists longer than one are filled too. Returns the work that the screen left, counted in float64 distances or
     in a tree's nodes. Where that is not zero, a label may be -1, which says that no distance was finite.
     """
-    raise NotImplementedError
+    raise TypeError("search is compiled into its callers")
 
 
-@overload(search, jit_options=dict(jit_part.keywords))
-def _choose_search(points, rows, first, lanes, centers, norm, screen, tile):  # type: ignore[no-untyped-def]
-    chosen = _search_by_tree if screen.instance_class is Tree else _search_by_screen
-    return lambda points, rows, first, lanes, centers, norm, screen, tile: chosen(
-        points, rows, first, lanes, centers, norm, screen, tile
-    )
+@overload(search, jit_options=dict(jit_part.keywords), strict=False)
+def _choose_search(*arguments: types.Type) -> Callable[..., float]:
+    return _search_by_tree if arguments[-2].instance_class is Tree else _search_by_screen
 
 
-@jit_part
 def _search_by_tree(
     points: Points, rows: np.ndarray, first: int, lanes: int, centers: np.ndarray, norm: Norm, tree: Tree, tile: Tile
-) -> int:
-    lists, taken = tile.shortlists, 0
+) -> float:
+    lists, taken = tile.shortlists, 0.0
     for lane in range(lanes):
         second, visited = search_tree(points, rows[first + lane], centers, norm, tree, tile.path, lists, lane)
         gap = exact.root(norm, second) - exact.root(norm, lists.reduced[lane, 0])
-        tile.labels[lane], tile.gaps[lane] = (
-            lists.labels[lane, 0],
-            min(gap * (1 - 2.0**-20), 1e37) if gap > 1e-37 else 0,
-        )
+        tile.labels[lane] = lists.labels[lane, 0]
+        tile.gaps[lane] = min(gap * (1 - 2.0**-20), 1e37) if gap > 1e-37 else 0  # rounded down to float32
         taken += visited + 1
     return taken
 
 
-@jit_part
 def _search_by_screen(
     points: Points,
     rows: np.ndarray,
