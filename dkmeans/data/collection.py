@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from dkmeans.data.block import Block, Region
 from dkmeans.data.boxes import Box, cut_in_order, extent, widest
 from dkmeans.data.dataset import Data
 from dkmeans.data.partition import Partition
-from dkmeans.data.source import Source
+from dkmeans.data.source import Entries, Source
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,6 +56,15 @@ class Collection(Data):
     @property
     def scenes(self) -> Sequence[Data]:
         return self.members if any(member.map_ndim > 1 for member in self.members) else ()
+
+    def entries(self, may_compute: bool) -> Entries | None:
+        counts = [count for member in self.members if (count := member.entries(may_compute))]
+        if not counts:
+            return None
+        if len(counts) < len(self.members):
+            raise ValueError("Some of the inputs are sparse and some are dense. They must all be of one kind.")
+        totals, densities, passes = zip(*map(astuple, counts), strict=True)
+        return Entries(sum(totals), max(densities), max(passes))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -112,7 +121,8 @@ class Collection(Data):
         tasks = [self._task((name, at), *each) for at, each in enumerate(zip(regions, groups, strict=True))]
         read_bytes = max(each.read_bytes for each in partitions)
         if any(len(group) > 1 for group in groups):  # One part is held while it is copied.
-            read_bytes += min(max_rows, widest(self._starts)) * self.n_features * self.dtype.itemsize
+            width = 0 if self.members[0].entries(may_compute=False) else self.n_features
+            read_bytes += min(max_rows, widest(self._starts)) * width * self.dtype.itemsize
         collections = {id(collection): collection for each in partitions for collection in each.collections}
         return Partition([edges], regions, tasks, read_bytes, tuple(collections.values()))
 
@@ -158,19 +168,30 @@ def _flat_box(source: Source, start: int, shape: tuple[int, ...], box: Box) -> o
     return source.box((slice(first, first + math.prod(extent(box))),))
 
 
+def _join_values(blocks: Iterator[Block], size: int, dtype: np.dtype) -> tuple[np.ndarray, list[Block]]:
+    """The rows of all the blocks, and the blocks themselves. Dense ones let go of their rows one at a time."""
+    values, count, rest = None, 0, []
+    for block in blocks:
+        if not isinstance(block.values, np.ndarray):
+            from dkmeans.kernels.matrices import stack
+
+            rest = [block, *blocks]
+            return stack([each.values for each in rest]).astype(dtype, copy=False), rest
+        values = np.empty((size, block.values.shape[1]), dtype) if values is None else values
+        values[count : count + len(block.values)] = block.values
+        count += len(block.values)
+        rest.append(replace(block, values=values))
+    return rest[0].values[:count], rest
+
+
 def _join(region: Region, dtype: np.dtype, parts: tuple, *reads: Block | Callable[[], Block]) -> Block:
     blocks: Iterator[Block] = (read if isinstance(read, Block) else read() for read in reads)
     if len(reads) == 1:
         block = next(blocks)
         return replace(block, values=block.values.astype(dtype, copy=False), region=region, parts=parts)
-    values, count, rest = None, 0, []
-    for block in blocks:
-        values = np.empty((region.size, block.values.shape[1]), dtype) if values is None else values
-        values[count : count + len(block.values)] = block.values
-        count += len(block.values)
-        rest.append(replace(block, values=values))
-    joined = replace(rest[0], values=rest[0].values[:count], region=region, parts=parts)
-    if count < region.size:
+    values, rest = _join_values(blocks, region.size, dtype)
+    joined = replace(rest[0], values=values, region=region, parts=parts)
+    if len(values) < region.size:
         present = [np.ones(each.region.size, bool) if each.present is None else each.present for each in rest]
         joined = replace(joined, present=np.concatenate(present))
     if joined.weights is not None:

@@ -42,9 +42,14 @@ def choose(origin: Cube | Group, features: Features, training: FeatureSchema | N
     if len(cube.encodings) > 1 and cube.banded not in axes:
         raise ValueError("The bands have scales of their own, so they must be among the features.")
     lengths = [cube.length(axis) for axis in axes]
-    _check_count(math.prod(lengths), cube, named=features is not None or bool(training or cube.coords is not None))
+    named = features is not None or bool(training or cube.coords is not None or cube.source.entries)
+    _check_count(math.prod(lengths), cube, named=named)
 
     decoder = Decoder(kernel_dtype(cube.source.dtype), axes, math.prod(lengths))
+    if cube.source.entries:
+        from dkmeans.data.sparse import sparse_decoder
+
+        decoder = sparse_decoder(decoder)
     dims = [cube.dims[axis] if cube.dims else f"dim_{axis}" for axis in axes] if cube.dims or axes[1:] else ["feature"]
     schema = FeatureSchema(map_ndim=ndim - len(axes), dims=dict(zip(dims, lengths, strict=True)))
     if len(cube.encodings) > 1:

@@ -18,7 +18,7 @@ from dkmeans.data.formats import Origin, is_a
 from dkmeans.data.matching import find
 from dkmeans.data.partition import Partition, make_block
 from dkmeans.data.schema import Features, FeatureSchema, Names
-from dkmeans.data.source import Source
+from dkmeans.data.source import Entries, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -131,6 +131,11 @@ class Data:
         source, axes = self.holder.source, self.decoder.axes
         last = axes == tuple(range(self.map_ndim, len(source.shape)))
         return source.views and last and source.dtype == self.dtype and self.decoder.changes_nothing
+
+    def entries(self, may_compute: bool) -> Entries | None:
+        """What sparse rows store, or None for dense ones. Without `may_compute` it may be a guess."""
+        count = self.holder.source.entries if isinstance(self.holder, Cube) else None
+        return count(may_compute) if count else None
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

@@ -22,6 +22,15 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
+class Entries:
+    """How many values sparse rows store."""
+
+    total: int
+    densest: float  # a row, in the fullest stretch of rows
+    passes: int = 0  # that counting them took
+
+
+@dataclass(frozen=True)
 class Source:
     """An array whose boxes are NumPy arrays, perhaps masked; or a table's rows, whose boxes are tables."""
 
@@ -36,6 +45,7 @@ class Source:
     collections: tuple[object, ...] = ()  # else the Dask collections that they depend on
     count: "Callable[[], Source] | None" = None  # if the shape holds -1: learns it, in a pass over the data
     frame: "DataFrame | None" = None  # the Dask dataframe whose partitions the rows are
+    entries: Callable[[bool], Entries] | None = None  # if boxes are sparse rows; takes whether a pass may count them
 
     def counted(self) -> "Source":
         return self.count() if self.count else self

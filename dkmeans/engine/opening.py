@@ -15,7 +15,7 @@ from dkmeans.engine import plan
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.local import Get, LocalBackend
 from dkmeans.engine.machine import Machine, local_threads, survey
-from dkmeans.engine.rows import Backend, Rows
+from dkmeans.engine.rows import Backend, Progress, Rows
 from dkmeans.engine.transform import Transform
 
 if TYPE_CHECKING:
@@ -42,7 +42,14 @@ def open_rows(
 
     With `passes`, blocks are kept from one pass to the next. `output_bytes` is what `Rows.map` makes for each row.
     """
-    row_bytes = data.n_features * data.dtype.itemsize + 8 * (weights is not None) + 8 * (labels is not None)
+    entries = data.entries(may_compute=passes)
+    # A sparse row has a feature beside each value, two copies of where it starts, and its length.
+    row_bytes = (
+        math.ceil(entries.densest * (data.dtype.itemsize + 4)) + 20
+        if entries
+        else data.n_features * data.dtype.itemsize
+    )
+    row_bytes += 8 * (weights is not None) + 8 * (labels is not None)
     row_bytes += 8 * transform.directions
     views = data.views and not transform.directions  # Leaving out rows of zeros takes a copy.
     kept_bytes = (0 if views else row_bytes) if passes else None
@@ -81,7 +88,8 @@ def open_rows(
         backend = LocalBackend(
             blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
         )
-    return Rows(backend, transform, n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
+    rows = Rows(backend, transform, n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
+    return replace(rows, n_entries=entries.total, progress=Progress(entries.passes)) if entries else rows
 
 
 def current_scheduler() -> Get:

@@ -5,7 +5,6 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from dkmeans.data import FeatureSchema, open_data, reopen
@@ -154,7 +153,6 @@ def test_a_remembered_axis_applies_only_to_its_kind_of_input(rows, cube, pixels)
         ([["a", "b"]], ValueError, "text"),
         (np.ones((0, 3)), ValueError, "empty"),
         (np.ones((12, 0)), ValueError, r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1 is required"),
-        (scipy.sparse.eye(3), TypeError, "Sparse"),
         (da.zeros((3, 10**6)), ValueError, "65,536.*features="),
         (da.zeros((10**9, 1), chunks=-1), ValueError, "4 GiB"),
         ("no-such.zarr", FileNotFoundError, "no-such.zarr"),

@@ -3,7 +3,6 @@ import pickle
 import dask.array as da
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -113,7 +112,6 @@ def test_new_rows_are_checked_too(method):
         (X[:0], None, "empty"),
         (X.astype(complex), None, "Complex"),
         (np.full((9, 2), "a"), None, "text|string"),
-        (scipy.sparse.csr_array(X), None, "[Ss]parse"),
         ("no-such.zarr", None, "no-such.zarr"),
     ],
 )

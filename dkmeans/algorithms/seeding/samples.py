@@ -49,7 +49,10 @@ def weighted_candidates(rows: Rows, k: int, metric: Metric, rng: np.random.Gener
     """A sample that misses no rare cluster: an eighth of the rows or `least`, as far as its limit allows."""
     size = min(max(rows.size // 8, search_size(rows, k), least), sample_limit(rows, k))
     rough = min(max(_ROUGH_ROWS_A_CENTER * k, _LEAST_SEARCH_ROWS), search_size(rows, k))
-    sample = plain_sample(rows, size if rows.size <= search_size(rows, k) else rough, k, rng)
+    whole = rows.size <= search_size(rows, k)
+    if rows.suits_sparse_centers(k):  # Moves on a sample of such rows gain more than passes over all of them.
+        size, whole = sample_limit(rows, k), rows.size <= sample_limit(rows, k)
+    sample = plain_sample(rows, size if whole else rough, k, rng)
     if sample.complete:
         return sample
     importance = Sensitivity.estimate(sample, PlusPlus(sample, metric, rng, trials=1).start(k), metric)

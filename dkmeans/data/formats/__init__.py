@@ -27,15 +27,18 @@ Origin: TypeAlias = "Cube | Group | Table"
 # The module and the function that open each kind of file.
 FILES = {
     ".npy": "arrays.open_npy",
+    ".npz": "sparse_arrays.open_npz",
     **dict.fromkeys(folders.PARQUET, "parquet.open_parquet"),
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv_rows.open_csv"),
     **dict.fromkeys((".nc", ".nc4"), "netcdf.open_netcdf"),
-    **dict.fromkeys((".h5", ".hdf5"), "hdf5.open_hdf5"),
+    **dict.fromkeys((".h5", ".hdf5", ".h5ad"), "hdf5.open_hdf5"),
     **dict.fromkeys((".tif", ".tiff", ".vrt", ".jp2"), "rasters.open_raster"),
 }
 # Those for each kind of object: its package and classes.
 _OBJECTS = {
     ("zarr", "Array", "Group"): "zarr_stores.from_zarr",
+    ("scipy.sparse", "sparray", "spmatrix"): "sparse_arrays.from_sparse",
+    ("sparse", "SparseArray"): "sparse_arrays.from_sparse",
     ("dask.array", "Array"): "arrays.from_dask",
     ("dask.dataframe", "Series"): "arrays.from_dask",
     ("xarray", "DataArray", "Dataset"): "xarrays.from_xarray",
@@ -49,13 +52,18 @@ _OBJECTS = {
     ("deltalake", "DeltaTable"): "arrow.from_delta",
 }
 _TABLE_MODULES = ("arrow", "csv_rows", "frames", "parquet")
-_INNER_PATH = re.compile(r"(?i)(.*\.(?:nc4?|h5|hdf5))/(.+)")
+_INNER_PATH = re.compile(r"(?i)(.*\.(?:nc4?|h5|h5ad|hdf5))/(.+)")
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
     """`isinstance`, without importing a package that the caller has not."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in classes))
+
+
+def is_sparse_group(attributes: Mapping) -> bool:
+    """Whether a Zarr or HDF5 group with these attributes is one of AnnData's sparse matrices."""
+    return attributes.get("encoding-type") in ("csr_matrix", "csc_matrix")
 
 
 def _opener(name: str) -> Callable[..., Origin]:
@@ -92,8 +100,6 @@ def discover(
         if is_a(source, *kind):
             place = import_module(f"{__name__}.zarr_reader").place_of(source) if kind[0] == "zarr" else None
             return _opener(opener)(source), (str(place),) if place else ()
-    if is_a(source, "scipy.sparse", "sparray", "spmatrix") or is_a(source, "sparse", "SparseArray"):
-        raise TypeError("Sparse data was passed, but dense data is required. Convert it with .toarray().")
     return Cube(in_memory(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source))), ()
 
 
@@ -126,7 +132,9 @@ def _from_path(location: Location, csv: Mapping | None) -> "Origin | list[str]":
     if (matches := folders.matching(location)) is not None:
         return matches
     if (inner := _INNER_PATH.fullmatch(location.url)) and folders.is_file(file := Location(inner[1], location.options)):
-        return _within(_from_path(file, None), inner[2], file)
+        return _within(_opener(FILES[file.suffix])(file.pinned()), inner[2], file)
+    if location.suffix == ".h5ad" and folders.is_file(location):
+        return _from_path(location / "X", None)
     if location.suffix in FILES and folders.is_file(location):
         opener = FILES[location.suffix]
         return _opener(opener)(location.pinned(), **({"options": csv} if opener == FILES[".csv"] else {}))

@@ -12,6 +12,7 @@ from dask.task_spec import Task, TaskRef
 from dkmeans.data import graphs, remote
 from dkmeans.data.boxes import Box, Edges, edges_of, extent, overlaps, stretches
 from dkmeans.data.cube import Cube
+from dkmeans.data.formats import is_a
 from dkmeans.data.location import Location
 from dkmeans.data.source import Source, chunk_bytes, remembering, room, stored
 
@@ -50,6 +51,13 @@ def _read_npy(
 
 
 def from_dask(array: "Array | Series") -> Cube:
+    from dask.array.utils import meta_from_array
+
+    chunk = None if hasattr(array, "to_dask_array") else meta_from_array(array)
+    if is_a(chunk, "scipy.sparse", "sparray", "spmatrix") or is_a(chunk, "sparse", "SparseArray"):
+        from dkmeans.data.formats import sparse_arrays
+
+        return sparse_arrays.from_dask(array)
     return Cube(dask_source(array.to_dask_array() if hasattr(array, "to_dask_array") else array))
 
 
@@ -88,7 +96,7 @@ def _join(shape: tuple[int, ...], dtype: np.dtype, places: list[tuple[Box, Box]]
     """Copy a part of each chunk to its place in a box; a lone chunk is only sliced."""
     if not all(isinstance(chunk, np.ndarray) for chunk in chunks):
         kinds = sorted({type(chunk).__name__ for chunk in chunks})
-        raise TypeError(f"Chunks must be dense NumPy arrays, not sparse or other kinds; got {kinds}.")
+        raise TypeError(f"The Dask array says that it is dense, but has chunks of {kinds}. If sparse, give it a meta=.")
     # A Dask array can misstate its dtype, and casting to it could then lose digits.
     if wider := [chunk.dtype for chunk in chunks if chunk.size and not np.can_cast(chunk.dtype, dtype)]:
         raise TypeError(f"The Dask array says that it is {dtype} but has a chunk of {wider[0]}.")

@@ -9,6 +9,7 @@ import numpy as np
 from dkmeans.data import remote
 from dkmeans.data.boxes import Box
 from dkmeans.data.cube import Cube, Group
+from dkmeans.data.formats import is_sparse_group
 from dkmeans.data.location import Location, naming
 from dkmeans.data.source import stored
 from dkmeans.extras import require
@@ -30,6 +31,8 @@ def open_hdf5(location: Location) -> Group:
 
 def from_h5py(node: "h5py.Dataset | h5py.Group") -> Cube | Group:
     """Read through the caller's own handle, in this process."""
+    if is_sparse_group(node.attrs):
+        return _sparse(dict(node.attrs), {name: _in_process(each) for name, each in _datasets(node).items()})
     if isinstance(node, h5py.Group):
         return {name: partial(_in_process, dataset) for name, dataset in _datasets(node).items()}
     return _in_process(node)
@@ -51,10 +54,21 @@ def _attributes(dataset: "h5py.Dataset") -> dict:
 
 
 def _group(root: "h5py.File", location: Location) -> Group:
-    return {
+    group: Group = {
         name: partial(_cube, location, name, dataset.shape, dataset.dtype, dataset.chunks, _attributes(dataset))
         for name, dataset in _datasets(root).items()
     }
+    for name in [path.removesuffix("/indptr") for path in group if path.endswith("/indptr")]:
+        if is_sparse_group(root[name].attrs):
+            members = {member: group.pop(f"{name}/{member}")() for member in _datasets(root[name])}
+            group[name] = partial(_sparse, dict(root[name].attrs), members)
+    return group
+
+
+def _sparse(attributes: dict, members: dict[str, Cube]) -> Cube:
+    from dkmeans.data.formats.anndata import from_group
+
+    return from_group(attributes, lambda name: members[name].source)
 
 
 def _cube(location: Location, name: str, shape: tuple, dtype: np.dtype, chunks: tuple | None, attributes: dict) -> Cube:

@@ -5,12 +5,13 @@ import struct
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import zarr
 
 from dkmeans.data.cube import Cube, Group
 from dkmeans.data.decoder import DEFAULT_FILL
+from dkmeans.data.formats import is_sparse_group
 from dkmeans.data.formats.zarr_reader import place_of, zarr_source
 from dkmeans.data.location import Location
 from dkmeans.data.schema import Names
@@ -59,6 +60,12 @@ def from_zarr(node: zarr.Array | zarr.Group) -> Cube | Group:
     if isinstance(node, zarr.Array):
         return _cube(node)
     attributes: dict = dict(node.attrs)
+    if attributes.get("encoding-type") == "anndata" and "X" in node:
+        return from_zarr(node["X"])
+    if is_sparse_group(attributes):
+        from dkmeans.data.formats.anndata import from_group
+
+        return from_group(attributes, lambda name: zarr_source(cast(zarr.Array, node[name])))
     if images := attributes.get("ome", attributes).get("multiscales"):
         with suppress(KeyError, TypeError):  # Others use that name for other things.
             return _ome_image(node, images[0])
