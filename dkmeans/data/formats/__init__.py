@@ -89,7 +89,7 @@ def discover(
         return origin, (str(location),)
     if csv is not None:
         raise ParameterError(Parameter("csv"), " applies to a .csv, .tsv or .txt file, and the input is none.")
-    if isinstance(source, dict):
+    if isinstance(source, dict) and not is_known(source):  # One of SciPy's sparse formats is a dict too.
         return _from_dict(source, storage_options)
     if storage_options is not None:
         problem = " apply to a URL, but the data is already in memory or opened."

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from dask.core import flatten
@@ -57,7 +57,7 @@ def from_dask(array: "Array | Series") -> Cube:
     if is_a(chunk, "scipy.sparse", "sparray", "spmatrix") or is_a(chunk, "sparse", "SparseArray"):
         from dkmeans.data.formats import sparse_arrays
 
-        return sparse_arrays.from_dask(array)
+        return sparse_arrays.from_dask(cast("Array", array))
     return Cube(dask_source(array.to_dask_array() if hasattr(array, "to_dask_array") else array))
 
 
