@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # "lowest-direct" installs the oldest versions that pyproject.toml allows.
 RESOLUTION ?= highest
 
-.PHONY: demo test check faults clean
+.PHONY: demo test check arm faults clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/quickstart.py
@@ -17,12 +17,16 @@ check: $(VENV)/lint.installed
 	PATH="$(BIN):$$PATH" ci/test-other-cpus.sh
 	PATH="$(BIN):$$PATH" ci/wheel.sh
 
+# The kernel tests on an emulated ARM CPU, which is slow; TESTS selects some by name.
+arm: $(VENV)/uv.installed
+	PATH="$(BIN):$$PATH" ci/test-arm.sh -k "$(TESTS)"
+
 # The long fault trials; TRIALS selects some by name, and REPEATS shortens the kills. A few need root.
 faults: $(VENV)/test.installed
 	PATH="$(BIN):$$PATH" ci/test.sh -s ci/faults -k "$(TRIALS)"
 
 clean:
-	rm -rf $(VENV) output
+	rm -rf $(VENV) .venv-arm output
 
 # uv, because the pip that comes with Python 3.11 knows no dependency groups.
 $(VENV)/uv.installed:

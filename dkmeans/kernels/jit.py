@@ -30,7 +30,7 @@ class _OptionalCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], **options: object) -> Callable[..., Any]:
     """Compile `function` for each new combination of argument types."""
     function.__qualname__ += f"_{_SOURCES:08x}"
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
@@ -26,8 +28,8 @@ _BUILDER: contextvars.ContextVar[ir.IRBuilder] = contextvars.ContextVar("builder
 builder = _BUILDER.get
 
 
-def _operator(on_floats: str, on_integers: str, *leading: str) -> Callable[[Vec, Any], Vec]:
-    def apply(self: Vec, other: Any) -> Vec:
+def _operator(on_floats: str, on_integers: str, *leading: str) -> Callable[[Vec, Vec | float], Vec]:
+    def apply(self: Vec, other: Vec | float) -> Vec:
         emit = getattr(builder(), on_integers if isinstance(self.kind, ir.IntType) else on_floats)
         return Vec(emit(*leading, self.raw, self.like(other).raw))
 
@@ -64,7 +66,7 @@ class Vec:
         """This type as LLVM spells it in the names of intrinsics."""
         return f"v{self.lanes}{self.kind.intrinsic_name}" if self.lanes else self.kind.intrinsic_name
 
-    def like(self, other: Any) -> Vec:
+    def like(self, other: Vec | float) -> Vec:
         """`other`, a number or a Vec, with this one's lanes."""
         other = other if isinstance(other, Vec) else Vec(self.kind(other))
         return other.splat(self.lanes) if self.lanes and not other.lanes else other
@@ -120,7 +122,7 @@ def call(name: str, result: ir.Type, *arguments: Vec) -> Vec:
     return Vec(builder().call(function, [argument.raw for argument in arguments]))
 
 
-def fma(a: Vec, b: Any, c: Any) -> Vec:
+def fma(a: Vec, b: Vec | float, c: Vec | float) -> Vec:
     return call(f"llvm.fmuladd.{a.suffix}", a.raw.type, a, a.like(b), a.like(c))
 
 
@@ -128,16 +130,16 @@ def sqrt(a: Vec) -> Vec:
     return call(f"llvm.sqrt.{a.suffix}", a.raw.type, a)
 
 
-def where(condition: Vec, yes: Any, no: Vec) -> Vec:
+def where(condition: Vec, yes: Vec | float, no: Vec) -> Vec:
     return Vec(builder().select(condition.raw, no.like(yes).raw, no.raw))
 
 
-def minimum(a: Vec, b: Any) -> Vec:
+def minimum(a: Vec, b: Vec | float) -> Vec:
     """The smaller of the two; `b` where either is NaN."""
     return where(a < b, a, a.like(b))
 
 
-def maximum(a: Vec, b: Any) -> Vec:
+def maximum(a: Vec, b: Vec | float) -> Vec:
     """The larger of the two; `b` where either is NaN."""
     return where(a > b, a, a.like(b))
 
@@ -176,7 +178,7 @@ def loop(stop: Vec | int, step: int = 1) -> Iterator[Vec]:
         yield Vec(counter)
 
 
-def when(condition: Vec) -> contextlib.AbstractContextManager[Any]:
+def when(condition: Vec) -> contextlib.AbstractContextManager[object]:
     return builder().if_then(condition.raw)
 
 
@@ -191,7 +193,7 @@ class Array:
     def itemsize(self) -> int:
         return as_dtype(self.dtype).itemsize
 
-    def __getitem__(self, at: Vec | int) -> Any:
+    def __getitem__(self, at: Vec | int) -> Operand:
         pointer = self.after(at).pointer
         return Array(pointer, self.shape[1:], self.dtype) if self.shape[1:] else Vec(builder().load(pointer))
 
@@ -253,12 +255,12 @@ def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
         yield Features(whole, lanes, lane_numbers(lanes) < (count - whole).cast("trunc", I32))
 
 
-# A field of a named tuple that is NumPy's (an array or a scalar) in Python and in Numba, and an `Array` or a `Vec`
-# in emitted code. No one type describes both.
+# A value that is NumPy's (an array or a scalar) in Python and in Numba, and an `Array` or a `Vec` in emitted code,
+# as the fields of the kernels' named tuples are. No one type describes both.
 Operand: TypeAlias = Any
 
 
-def _wrap(context: Any, kind: types.Type, value: ir.Value) -> Any:
+def _wrap(context: BaseContext, kind: types.Type, value: ir.Value) -> object:
     if isinstance(kind, types.BaseNamedTuple):
         fields = zip(kind, cgutils.unpack_tuple(builder(), value, len(kind)), strict=True)
         return kind.instance_class(*(_wrap(context, *field) for field in fields))
@@ -269,16 +271,18 @@ def _wrap(context: Any, kind: types.Type, value: ir.Value) -> Any:
     return None if kind == types.none else Vec(value)
 
 
-def emitted(returns: types.Type = types.none) -> Callable[[Callable[..., Any]], Any]:
+def emitted(returns: types.Type = types.none) -> Callable[[Callable[..., Vec | None]], Callable[..., Operand]]:
     """Make a function of `Vec`s, `Array`s and named tuples of them callable from a Numba kernel."""
 
-    def decorate(function: Callable[..., Any]) -> Any:
-        def generate(context: Any, target: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    def decorate(function: Callable[..., Vec | None]) -> Callable[..., Operand]:
+        def generate(
+            context: BaseContext, target: ir.IRBuilder, signature: Signature, values: list[ir.Value]
+        ) -> ir.Value:
             _BUILDER.set(target)
             result = function(*(_wrap(context, *pair) for pair in zip(signature.args, values, strict=True)))
             return context.get_dummy_value() if result is None else result.raw
 
-        def typing(_context: Any, *kinds: types.Type) -> Any:
+        def typing(_context: object, *kinds: types.Type) -> tuple[Signature, Callable[..., ir.Value]]:
             return returns(*kinds), generate
 
         parameters = list(inspect.signature(function).parameters.values())

@@ -77,6 +77,20 @@ def test_the_nearest_few_are_those_of_float64(screen, metric, k, d, hazard):
         np.testing.assert_array_equal(found.reduced, reduced[:, :n])
 
 
+@needs_bytes
+@pytest.mark.parametrize("transform", ["directions", "standardized"])
+def test_axes_serve_transformed_rows(transform):
+    rng = np.random.default_rng(0)
+    points = as_points((decaying(2400, 131, rng) + 5).astype("f2"))
+    if transform == "directions":
+        points = points._replace(factors=exact.inverse_lengths(points))
+    else:
+        points = points._replace(shift=rng.normal(size=131), scale=rng.uniform(1, 2, 131))
+    centers, first = in_long_use(exact.take(points, slice(2101)) * 0.99, L2(), points)
+    assert isinstance(first, Heads)
+    np.testing.assert_array_equal(nearest(points, centers), exact.nearest(points, L2(), centers.values))
+
+
 @pytest.mark.parametrize(("screen", "metric", "k", "d"), CASES)
 def test_bounds_hold_as_centers_move(screen, metric, k, d):
     rng = np.random.default_rng(0)

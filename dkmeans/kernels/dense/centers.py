@@ -81,7 +81,7 @@ class Centers:
                 leading = self.once("axes", lambda: axes.leading_axes(self.values, frame.origin, frame.unit, points))
                 if len(leading):
                     heads = self.once(("heads", precision), lambda: panels.along_axes(self.values, whole, leading))
-                    yield Method(_allow_for_factors(heads, points), k / 32)
+                    yield Method(_allow_for_factors(heads, points), k / 80)
             yield Method(_allow_for_factors(whole, points), k / 16)
         yield Method(self.screen(points), np.inf)
 

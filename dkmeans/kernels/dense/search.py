@@ -27,7 +27,14 @@ _LOOK_AHEAD = 10
 
 
 def search(
-    points: Points, rows: np.ndarray, first: int, lanes: int, centers: np.ndarray, norm: Norm, screen: Screen | Tree, tile: Tile
+    points: Points,
+    rows: np.ndarray,
+    first: int,
+    lanes: int,
+    centers: np.ndarray,
+    norm: Norm,
+    screen: Screen | Tree,
+    tile: Tile,
 ) -> float:
     """Fill the tile's labels and gaps for `rows[first : first + lanes]`. Only for kernels to call.
 
