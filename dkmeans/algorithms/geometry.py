@@ -54,6 +54,10 @@ class Metric:
         """This metric's distances, given the norm's. May overwrite them."""
         return distances
 
+    def typical_distance(self, cost: float, weight: float) -> float:
+        """The mean distance of rows of this cost and weight. Where costs are squares, it is the root of their mean."""
+        return float(cost / weight) ** (0.5 if self.least_squares else 1) if weight else np.nan
+
 
 class Cosine(Metric):
     """Spherical k-means. Between unit vectors, 1 - cos is half the squared Euclidean distance."""

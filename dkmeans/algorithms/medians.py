@@ -9,6 +9,7 @@ from dkmeans.algorithms.clustering import Clustering
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.histograms import Histograms, histograms
+from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.norms import Norm
 from dkmeans.kernels.totals import Totals
 
@@ -36,8 +37,13 @@ class Brackets:
     bins: int
 
 
-def medians(rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm) -> dict[Hashable, np.ndarray]:
-    """Each cluster's median, feature by feature; between two middle values, their mean."""
+def medians(
+    rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm, anchors: Points | None = None
+) -> dict[Hashable, np.ndarray]:
+    """Each cluster's median, feature by feature; between two middle values, their mean.
+
+    `anchors` are one more weighted point for each cluster.
+    """
     cells = min(_CELLS // max(len(clusterings), 1), _LEAST_CELLS + rows.size * rows.n_features // _VALUES_A_CELL)
     most_cells = max(_CELLS, rows.spare_bytes // _BYTES_A_CELL) // max(len(clusterings), 1)
     turn = max(most_cells // (_LEAST_BINS * rows.n_features), 1)
@@ -52,6 +58,8 @@ def medians(rows: Rows, clusterings: dict[Hashable, Clustering], norm: Norm) -> 
         }
         while searching:
             for run, counted in rows.map_reduce(_count, searching).items():
+                if anchors is not None:
+                    counted += _count_points(anchors, np.arange(anchors.size, dtype=np.int32), searching[run])
                 low, high = counted.median_bins(searching[run].low, searching[run].high)
                 searching[run] = replace(searching[run], low=low, high=high)
                 if (low == high).all():
@@ -70,7 +78,8 @@ def _first_brackets(centers: Centers, totals: Totals, some: slice, cells: int) -
 
 
 def _count(block: BlockState, searching: dict[Hashable, Brackets]) -> dict[Hashable, Histograms]:
-    return {
-        run: histograms(block.points, block.labels(each.centers) - each.first, each.low, each.high, each.bins)
-        for run, each in searching.items()
-    }
+    return {run: _count_points(block.points, block.labels(each.centers), each) for run, each in searching.items()}
+
+
+def _count_points(points: Points, labels: np.ndarray, brackets: Brackets) -> Histograms:
+    return histograms(points, labels - brackets.first, brackets.low, brackets.high, brackets.bins)

@@ -1,16 +1,18 @@
 """The `dkmeans` command. Each subcommand is a module with a `run`, imported only once it is chosen."""
 
 import gc
+import glob
 import logging
 import os
-import re
 import signal
 import sys
 import tempfile
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from dkmeans.cli.arguments import as_option, parse
@@ -20,8 +22,6 @@ from dkmeans.errors import ParameterError
 _INTERRUPTED = 130
 # Errors of these kinds explain themselves; any other is shown with the name of its type.
 _EXPLAINED = (ImportError, OSError, RuntimeError, TypeError, ValueError)
-# The library's messages name its parameters; here they are options.
-_AS_OPTIONS = {r"with features=": "with --features", r"^features=": "--features "}
 
 
 def program() -> int:
@@ -35,6 +35,7 @@ def main(argv: Sequence[str] | None = None, load: Callable[[str], ModuleType] = 
     args = parse(sys.argv[1:] if argv is None else argv)
     terminal = Terminal(args.json, args.storage_options)
     try:
+        _check_present(args)
         with _plain_messages(terminal), _scratch_folder():
             terminal.report(load(f"dkmeans.cli.{args.command}").run(args))
     except KeyboardInterrupt:
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None, load: Callable[[str], ModuleType] = 
             raise
         kind = "" if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: "
         message = error.worded(as_option) if isinstance(error, ParameterError) else str(error)
-        terminal.say(f"dkmeans: error: {kind}{_in_options(message)}")
+        terminal.say(f"dkmeans: error: {kind}{message}")
         return 1
     return 0
 
@@ -61,10 +62,15 @@ def _import_for_good(name: str) -> ModuleType:
         gc.enable()
 
 
-def _in_options(message: str) -> str:
-    for parameter, option in _AS_OPTIONS.items():
-        message = re.sub(parameter, option, message)
-    return message
+def _check_present(args: Namespace) -> None:
+    """Name a missing local file at once, before the seconds that the imports take."""
+    for text in [*args.input, *([args.model] if args.command == "predict" else [])]:
+        path = Path(os.path.abspath(os.path.expanduser(text)))
+        # The readers judge URLs, patterns, paths within a file, and an output that is between two renames.
+        if "://" in text or glob.has_magic(text) or any(map(os.path.isfile, path.parents)):
+            continue
+        if not (os.path.lexists(path) or path.with_name(f".{path.name}.dkmeans-previous").exists()):
+            raise FileNotFoundError(f"There is no file or folder {path}.")
 
 
 @contextmanager

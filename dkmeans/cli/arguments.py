@@ -69,8 +69,9 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("-k", "--n-clusters", type=_count, required=True, metavar="K", help="the number of clusters")
     add("-o", "--output", required=True, metavar="RESULT.zarr", help="where the model and the labels go")
-    add("--labels", metavar="FILE", help="also write the labels as .npy, .parquet or .csv")
+    add("--labels", metavar="FILE", help="also write the labels as .tif, .nc, .npy, .parquet or .csv")
     add("--plot", metavar="FILE", help="draw the clusters, and a map of the labels, as .png, .pdf or .svg")
+    _add_outputs(command)
     add = _add_clustering(command)
     add("--init", help="'k-means||' (default), random, a .npy of centers or an earlier result")
     add("--checkpoint", metavar="PATH", help="keep the state here; the same command resumes from it")
@@ -96,10 +97,19 @@ def _add_elbow(command: argparse.ArgumentParser) -> None:
 def _add_predict(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="RESULT.zarr", help="what 'dkmeans fit' or save() wrote")
-    add("-o", "--output", required=True, metavar="LABELS", help="a .zarr, .npy, .parquet or .csv to write")
+    add("-o", "--output", required=True, metavar="LABELS", help="a .zarr, .tif, .nc, .npy, .parquet or .csv")
+    _add_outputs(command)
 
 
-def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., Any]:
+def _add_outputs(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--distance", action="store_true", help="write each row's distance beside its label")
+    add("--top", type=_count, metavar="N", help="write the N nearest centers of each row")
+    add("--by-cluster", action="store_true", help="write a table's rows as a Parquet folder: label=0/, label=1/, ...")
+    add("--report", metavar="FILE.csv", help="write each cluster's size, area, means and deviations")
+
+
+def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., argparse.Action]:
     """Options named as the estimator's parameters. One that is not given leaves the estimator's default."""
     add = command.add_argument_group("clustering").add_argument
     add("--metric", help="euclidean (default), manhattan, chebyshev or cosine")
@@ -107,17 +117,19 @@ def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--max-iter", type=_count, metavar="N", help="the most iterations of a run (default 300)")
     add("--tol", type=float, help="stop at this center shift (default 1e-4); 0: when no label changes")
     add("--standardize", action="store_true", default=None, help="give every feature unit variance")
+    add("--weights", metavar="COLUMN_OR_PATH", help="a weight for each row")
     add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
     return add
 
 
 def _add_common(command: argparse.ArgumentParser) -> None:
-    command.add_argument("input", metavar="INPUT", help="Zarr, .npy, NetCDF, GeoTIFF, Parquet, CSV or TSV")
-    command.add_argument("--overwrite", action="store_true", help="replace an output that dkmeans wrote")
+    command.add_argument("input", nargs="+", metavar="INPUT", help="Zarr, .npy, NetCDF, GeoTIFF, Parquet, CSV or TSV")
+    command.add_argument("--overwrite", action="store_true", help="replace a file, or a folder that dkmeans wrote")
     command.add_argument("--json", action="store_true", help="print the summary as one JSON object")
 
     add = command.add_argument_group("data").add_argument
     add("--features", type=_features, metavar="A,B", help="an axis, a dimension, or columns or variables")
+    add("--stack", action="store_true", help="several inputs are more features, as bands are, and not more rows")
     add("--nodata", type=_number, metavar="VALUE", help="leave out rows that hold this value (nan too)")
     add("--keep", type=_names, default=[], metavar="A,B", help="id columns: no features; copied to a table")
     add("--csv", type=_setting, action=_Settings, metavar="NAME=VALUE", help="how a CSV is written: header=false")
@@ -181,7 +193,7 @@ def _setting(text: str) -> tuple[str, object]:
     return name, value
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def _json_object(text: str) -> dict[str, object]:
     with suppress(ValueError):
         if isinstance(options := json.loads(text), dict):
             return options

@@ -3,10 +3,9 @@
 import math
 from argparse import Namespace
 
-from dkmeans.cli.inputs import describe_input, open_input, parameters
+from dkmeans.cli.inputs import describe_input, open_input, parameters, running_where
 from dkmeans.cli.pictures import picture_target, write_sweep
 from dkmeans.cli.terminal import Summary
-from dkmeans.engine.cluster import running_on
 from dkmeans.selection import elbow
 from dkmeans.storage import strict_json
 
@@ -17,8 +16,8 @@ _FINDINGS = ("elbow_k", "best_k", "verdict", "method", "metric", "n_passes")
 def run(args: Namespace) -> Summary:
     picture = picture_target(args)
     data = open_input(args)
-    with running_on(workers=args.workers, scheduler=args.scheduler):
-        sweep = elbow(data, args.k, method=args.method, **parameters(args))
+    with running_where(args):
+        sweep = elbow(data, args.k, method=args.method, sample_weight=args.weights, **parameters(args))
     if picture:
         write_sweep(picture, sweep)
     # A score that is not defined, as at k=1, is null.

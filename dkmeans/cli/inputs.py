@@ -1,14 +1,19 @@
 """From arguments to the data, the estimator's parameters and the targets, for every command."""
 
 from argparse import Namespace
-from typing import Any
+from contextlib import AbstractContextManager
+from pathlib import PurePosixPath
 
+import dask
 import numpy as np
 
 from dkmeans.cli.terminal import Summary
 from dkmeans.data import Data, listing, match, open_like
+from dkmeans.data.formats.folders import matching
 from dkmeans.data.location import Location
 from dkmeans.estimators import load_model
+from dkmeans.estimators.methods import FittedMethods
+from dkmeans.model.labelling import open_matching
 from dkmeans.model.parameters import INITS
 from dkmeans.storage import Target
 
@@ -27,13 +32,55 @@ _PARAMETERS = (
 )
 
 
-def open_input(args: Namespace, model: Any = None) -> Data:
+def open_input(args: Namespace, model: FittedMethods | None = None) -> Data:
     """Open the input as the options say, and otherwise as the training data of `model` was opened."""
     options = {name: getattr(args, name) for name in ("features", "nodata", "storage_options", "csv", "keep")}
-    return open_like(model.schema_ if model else None, args.input, **options)
+    if model is None:
+        return open_like(None, _source(args), weights=args.weights, **options)
+    return open_matching(model.as_model(), _source(args), **options)
 
 
-def parameters(args: Namespace) -> dict[str, Any]:
+def _source(args: Namespace) -> str | list[str] | dict[str, str]:
+    """Several inputs are more rows. With --stack they are more features, which the files' stems name."""
+    if not args.stack:
+        return args.input if len(args.input) > 1 else args.input[0]
+    paths = _paths(args)
+    named = dict(
+        zip(_own_words([PurePosixPath(str(Location.of(path, None))).stem for path in paths]), paths, strict=True)
+    )
+    if len(named) < len(paths):
+        raise ValueError("--stack names each feature after its file, so no two files may have the same name.")
+    return named
+
+
+def _paths(args: Namespace) -> list[str]:
+    """The inputs, with each pattern replaced by what it matches."""
+    return [path for given in args.input for path in matching(Location.of(given, args.storage_options)) or [given]]
+
+
+def _own_words(stems: list[str]) -> list[str]:
+    """Less the words that all begin and end with, so that the next scene's bands have the same names.
+
+    >>> _own_words(["T33_20240101_B04_10m", "T33_20240101_B08_10m"])
+    ['B04', 'B08']
+    """
+    words = [stem.split("_") for stem in stems]
+    for end in 0, -1:
+        while len(words) > 1 and min(map(len, words)) > 1 and len({each[end] for each in words}) == 1:
+            for each in words:
+                each.pop(end)
+    return ["_".join(each) for each in words]
+
+
+def running_where(args: Namespace) -> AbstractContextManager[object]:
+    if args.workers is None and args.scheduler is None:
+        return dask.config.set(scheduler="threads")
+    from dkmeans.engine.cluster import running_on  # Imports distributed, which threads do not need.
+
+    return running_on(workers=args.workers, scheduler=args.scheduler)
+
+
+def parameters(args: Namespace) -> dict[str, object]:
     """The estimator's parameters that were given."""
     return {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
 
@@ -53,7 +100,12 @@ def read_centers(location: Location, data: Data) -> np.ndarray:
 
 def target_for(path: str, args: Namespace, *others: str | None) -> Target:
     """The output at `path`, which must stay clear of the input and of `others`."""
-    return Target(path, args.overwrite, args.storage_options, [args.input, *filter(None, others)])
+    return Target(
+        path,
+        args.overwrite,
+        args.storage_options,
+        [*_paths(args), *filter(None, [getattr(args, "weights", None), *others])],
+    )
 
 
 def describe_input(data: Data, n_missing: int) -> Summary:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 from tqdm import tqdm
 
 from dkmeans.data import Data
@@ -17,16 +18,20 @@ QUIET_SECONDS = 1
 @dataclass
 class Progress:
     bar: tqdm
-    n_missing: int = 0
+    total: Tally
 
     def watch(self, tally: Tally) -> None:
-        self.n_missing += tally.n_rows - int(tally.sizes.sum())
+        self.total += tally
         self.bar.update(tally.n_rows)
+
+    @property
+    def n_missing(self) -> int:
+        return self.total.n_rows - int(self.total.sizes.sum())
 
 
 @contextmanager
 def labelling(data: Data) -> Iterator[Progress]:
-    """Count the rows without a label, and show a bar if stderr is a terminal."""
+    """Add up what the pieces held, and show a bar if stderr is a terminal."""
     style = {"desc": "labels", "unit": " rows", "unit_scale": True, "leave": False}
     with tqdm(total=math.prod(data.shape), delay=QUIET_SECONDS, disable=None, **style) as bar:
-        yield Progress(bar)
+        yield Progress(bar, Tally(0, np.zeros(0, np.int64)))

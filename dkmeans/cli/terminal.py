@@ -3,9 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|connection_string", re.IGNORECASE)
 # A shorter value would blank out parts of ordinary words.
@@ -16,7 +15,7 @@ _SHORTEST_SECRET = 6
 class Summary:
     """The outcome of a command, as JSON values for programs and as named lines for people."""
 
-    figures: Mapping[str, Any]
+    figures: Mapping[str, object]
     lines: Mapping[str, str]
     table: str = ""  # follows the lines
 
@@ -28,7 +27,7 @@ class Summary:
 @dataclass(frozen=True, repr=False)
 class Terminal:
     as_json: bool = False
-    storage_options: Mapping[str, Any] | None = None
+    storage_options: Mapping[str, object] | None = None
 
     def say(self, message: str) -> None:
         """Print one line on stderr, without the credentials that another library may have quoted."""
@@ -50,11 +49,18 @@ class Terminal:
             print(f"\n{summary.table}")
 
 
+def columns(table: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table, with its cells aligned to the right."""
+    cells = [list(map(_printable, line)) for line in table]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.rjust, line, widths)) for line in cells]
+
+
 def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+def _secrets(options: Mapping[str, object]) -> Iterator[str]:
     for name, value in options.items():
         if isinstance(value, Mapping):
             yield from _secrets(value)

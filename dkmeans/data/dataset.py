@@ -1,7 +1,7 @@
 """`Data`: any input, seen as rows of features."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,6 @@ from dkmeans.data.schema import Features, FeatureSchema, Names
 from dkmeans.data.source import Entries, Source
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     import xarray as xr
 
     from dkmeans.data.cells import Column
@@ -213,11 +212,6 @@ class Data:
         by_part = source.frame is not None and weights is None and labels is None
         frame = (source.frame, partial(make_block, self.decoder, keep)) if by_part else None
         return Partition(grid, regions, tasks, read_bytes, collections, frame)  # type: ignore[arg-type]
-
-    def columns(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
-        """These columns of a table's file, in input order."""
-        tasks = self.partition(1 << 19, keep=names).tasks
-        return (batch for task in tasks for batch in task().columns.to_batches())
 
     def wrap(self, array: Any, name: str | None = None, along: str = "cluster") -> Any:
         """Give labels, or distances, the form of the input. A last axis that the labels lack is called `along`."""

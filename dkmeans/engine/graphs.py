@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, GraphNode, List, Task
 
 from dkmeans.data import Block, Partition
 from dkmeans.engine.blocks import Blocks, Graph
-from dkmeans.engine.shard import Output, R, Work, add_copies, lay_out, run_shard, split
+from dkmeans.engine.shard import Output, R, Work, add_copies, lay_out, run_block, run_shard, split
 from dkmeans.engine.state import BlockState
 
 
@@ -60,6 +60,13 @@ def fan_out(function: Callable[..., object], shared: object, items: Sequence[obj
     node, name = shared_node(shared), fresh(function.__name__)
     tasks = [Task((name, n), function, node.ref(), DataNode(None, item)) for n, item in enumerate(items)]
     return by_key([node, *tasks]), [task.key for task in tasks]
+
+
+def block_tasks(partition: Partition, work: Work[R]) -> tuple[Graph, list[Hashable]]:
+    """A task of `work` for each block, which reads it afresh."""
+    node, name, blocks = shared_node(copy.deepcopy(work)), fresh(work.name), Blocks(partition.regions, partition.tasks)
+    tasks = [Task((name, number), run_block, node.ref(), blocks.load(number)) for number in range(len(blocks))]
+    return partition.graph | by_key([node, *tasks]), [task.key for task in tasks]
 
 
 def lazy_outputs(

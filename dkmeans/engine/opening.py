@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ def open_rows(
     transform: Transform,
     weights: object = None,
     labels: object = None,
+    keep: Sequence[str] = (),
     memory_limit: int | str = "auto",
     passes: bool = True,
     output_bytes: int = 0,
@@ -41,6 +43,7 @@ def open_rows(
     """The rows of `data`, planned for `k` centers in all. Nothing is read yet, and a job too large is refused.
 
     With `passes`, blocks are kept from one pass to the next. `output_bytes` is what `Rows.map` makes for each row.
+    The columns `keep` of a table come with its blocks.
     """
     entries = data.entries(may_compute=passes)
     # A sparse row has a feature beside each value, two copies of where it starts, and its length.
@@ -66,7 +69,7 @@ def open_rows(
         machine = replace(machine, threads=1)
 
     max_rows = plan.block_rows(job, machine, copied=not (data.lazy or data.views))
-    partition = data.partition(max_rows, weights=weights, labels=labels)
+    partition = data.partition(max_rows, weights=weights, labels=labels, keep=keep)
     blocks = Blocks(partition.regions, partition.tasks, partition.graph, partition.annotations)
     sizes = [max(each.size, 1) for each in partition.regions]
     planned = plan.make_plan(sizes, job, machine)
@@ -89,6 +92,7 @@ def open_rows(
             blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
         )
     rows = Rows(backend, transform, n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
+    rows = replace(rows, partition=partition)
     return replace(rows, n_entries=entries.total, progress=Progress(entries.passes)) if entries else rows
 
 

@@ -8,6 +8,8 @@ from typing import Any, Generic, Protocol, Self
 
 import numpy as np
 
+from dkmeans.data import Partition
+from dkmeans.engine import graphs
 from dkmeans.engine.shard import Output, R, S, ShardStep, Step, T, Work, add_up
 from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
@@ -60,6 +62,7 @@ class Rows:
     spare_bytes: int = 0  # that each task may spend on its records
     n_entries: int | None = None  # the values that sparse rows store; None for dense ones
     progress: Progress = field(default_factory=Progress)
+    partition: Partition | None = None  # of an input; a sample has none
 
     def __enter__(self) -> Self:
         return self
@@ -113,6 +116,11 @@ class Rows:
     ) -> dict[str, Any]:
         """The same for a step that gives several results by name. Lazy ones share one task a block."""
         return self.backend.map(Work.of_blocks(step, shared, self.transform), outputs)
+
+    def block_tasks(self, step: Step[S, R], shared: S) -> tuple[dict, list]:
+        """A Dask graph, and for each block in order the key that gives the result of `step` as it is."""
+        assert self.partition is not None
+        return graphs.block_tasks(self.partition, Work.of_blocks(step, shared, self.transform))
 
     def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         """`function(shared, item)` for each item, as independent tasks where the rows are."""

@@ -1,4 +1,4 @@
-"""What all the estimators share: the course of a fit, and fitted attributes to and from a `Model`."""
+"""What all the estimators share: the course of a fit, and what scikit-learn expects of a fitted one."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -6,26 +6,26 @@ from typing import Self
 
 import dask
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.algorithms.geometry import METRICS
+from dkmeans.algorithms.lloyd import Run
 from dkmeans.data import Data, open_like
-from dkmeans.engine import Rows, Transform
+from dkmeans.engine import Rows
+from dkmeans.estimators.methods import FittedMethods
 from dkmeans.estimators.saving import save_model
 from dkmeans.model import fitting, labelling
 from dkmeans.model.parameters import check_parameters
+from dkmeans.model.progress import progress
 from dkmeans.model.record import Fit, Model, PerRow
 
 
-class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """A model that labels a row by its nearest center."""
 
-    n_clusters: int
-    metric: str
     standardize: bool
-    memory_limit: int | str
     verbose: bool | str
 
     def fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
@@ -52,10 +52,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             self._keep_labels(data, rows)
         return self
 
-    def predict(self, X: object) -> PerRow:
-        """Label each row, and each missing row -1. The result is lazy if `X` is."""
-        return labelling.predict(*self._open(X), self.memory_limit)
-
     def fit_predict(self, X: object, y: object = None, sample_weight: object = None) -> PerRow:
         """Cluster the rows of `X`, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
@@ -69,7 +65,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def score(self, X: object, y: object = None, sample_weight: object = None) -> float:
         """The opposite of the inertia of `X` under the fitted centers, so that higher is better."""
-        return -labelling.inertia(*self._open(X), self.memory_limit, sample_weight)
+        return -labelling.inertia(*self._open(X, sample_weight), self.memory_limit, sample_weight)
 
     def save(
         self,
@@ -80,20 +76,13 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     ) -> None:
         """Store the model, without `labels_`, as a Zarr group that `load_model` reads.
 
-        An existing path is refused, unless `overwrite` is set and dkmeans wrote all that is there.
+        An existing path is refused, unless `overwrite` is set. Even then, a folder must be one that dkmeans wrote.
         """
         save_model(self, path, overwrite=overwrite, storage_options=storage_options)
 
     def settings(self) -> fitting.Settings:
         """The parameters that all algorithms share, as the functions of `dkmeans.model` take them."""
         return fitting.Settings(METRICS[self.metric], self.standardize, self.memory_limit, self.verbose)
-
-    def as_model(self) -> Model:
-        """The fitted attributes, as the record that the functions of `dkmeans.model` take."""
-        check_is_fitted(self)
-        metric = METRICS[self.metric]
-        transform = Transform(self.mean_, self.scale_, metric.directions)
-        return Model(self.cluster_centers_, metric, self.schema_, transform, getattr(self, "landmark_labels_", None))
 
     def adopt(self, fit: Fit) -> Self:
         """Set every fitted attribute but `labels_`, from what the functions of `dkmeans.model` have fitted."""
@@ -104,21 +93,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             self.landmark_labels_ = model.landmark_labels
         self.cluster_sizes_, self.running_weights_ = fit.sizes, fit.weights
         self.inertia_, self.inertia_history_ = fit.inertia, fit.inertia_history
+        self.training_distance_ = fit.distance
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.n_passes_, self.n_missing_ = fit.n_passes, fit.n_missing
         return self
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if self.schema_.names is None:
-            raise AttributeError("The model was fitted on features without names.")
-        return np.array(self.schema_.names, object)
-
-    @property
-    def feature_keys_(self) -> np.ndarray:
-        if self.schema_.keys is None:
-            raise AttributeError("The model was fitted on features without numbers or descriptions.")
-        return np.array(self.schema_.keys, object)
 
     def __getstate__(self) -> dict[str, object]:
         state = dict(super().__getstate__())
@@ -126,9 +104,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if dask.is_dask_collection(labels):  # Lazy labels hold the input, or the way to it.
             del state["labels_"]
         return state
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "cluster_centers_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -154,10 +129,50 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         else:
             self.labels_ = data.wrap(labelling.label_rows(model, rows))
 
-    def _open(self, X: object) -> tuple[Model, Data]:
-        model = self.as_model()
-        return model, labelling.open_matching(model, X, type(self).__name__)
-
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+
+class Updatable(CenterModel):
+    """A model whose centers are those of its clusters, so that it can start from any and take more rows."""
+
+    @classmethod
+    def from_centers(cls, centers: ArrayLike, *, metric: str = "euclidean") -> Self:
+        """A fitted model with these centers, such as those of faiss or scikit-learn.
+
+        A dataframe's columns name the features. Cosine centers are scaled to length one. The centers hold no
+        rows yet, so `partial_fit` moves them wholly to the rows that it is given.
+        """
+        check_parameters({"metric": metric})
+        fit = fitting.of_centers(centers, METRICS[metric])
+        estimator = cls(n_clusters=len(fit.sizes), metric=metric)
+        estimator._check_parameters()
+        return estimator.adopt(fit)
+
+    def partial_fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
+        """Take more rows. Those seen before count as their centers, at the weight that each cluster held.
+
+        Cluster numbers stay, and so does what `standardize` found. On an unfitted model this is `fit`.
+        `labels_`, `inertia_`, `cluster_sizes_` and the counts of iterations, passes and missing rows describe
+        the last call alone, and `running_weights_` all of them.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        self._check_parameters()
+        if (k := len(self.cluster_centers_)) != self.n_clusters:
+            raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
+        model, data = self._open(X, sample_weight)
+        rows = labelling.rows_for(model, data, self.memory_limit, weights=sample_weight, passes=True)
+        with rows, progress(rows, self.verbose):
+            run, weights = self._update(model, rows)
+            fit = fitting.summarize_update(model, data, rows, run, weights)
+            self.adopt(fit)
+            if data.nodata is None:
+                fitting.warn_of_missing(fit)
+            self._keep_labels(data, rows)
+        return self
+
+    def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
+        """The finished run, measured on `rows` alone, and the weight that each cluster has now been given in all."""
+        raise NotImplementedError

@@ -4,7 +4,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.lloyd import Rules, Run, best_of, last, lloyd
+from dkmeans.algorithms.updating import Anchored
 from dkmeans.data import Data
 from dkmeans.engine import Rows
-from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.base import Updatable
 from dkmeans.estimators.checkpoint import Checkpoint
 from dkmeans.model import fitting
 from dkmeans.model.parameters import RandomState, generator, given_centers
-from dkmeans.model.record import Fit
+from dkmeans.model.record import Fit, Model
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Iteration:
     inertia: float  # of those centers
 
 
-class KMeans(CenterModel):
+class KMeans(Updatable):
     """Exact k-means, in or out of memory.
 
     Parameters
@@ -58,7 +59,7 @@ class KMeans(CenterModel):
         Bytes, or a size such as "2GB", that one process may spend on blocks and per-row state. It changes
         the speed and never the result. "auto" is about a third of the process's memory.
     checkpoint : str or path-like, optional
-        A local path that keeps the state of the fit. The same call goes on from there, to the result that
+        A local path that keeps the state of `fit`. The same call goes on from there, to the result that
         it would have had undisturbed. The state of other data or parameters is refused.
     callback : callable, optional
         Called after each iteration with a record that has `iteration`, `centers` and `inertia`.
@@ -77,6 +78,10 @@ class KMeans(CenterModel):
     inertia_ : float
         The weighted sum of distances to the nearest center, squared for "euclidean".
     cluster_sizes_ : int64 array of shape (n_clusters,)
+    running_weights_ : float64 array of shape (n_clusters,)
+        The weight of all the rows that each cluster has been given, which `partial_fit` goes on from.
+    training_distance_ : float
+        The mean distance of a row from its center; for "euclidean", the root of the mean square.
     n_iter_ : int
     converged_ : bool
         True if `tol` ended the run, False if `max_iter` did. Only with `tol=0` does it mean a fixed point.
@@ -141,10 +146,19 @@ class KMeans(CenterModel):
 
     def _cluster(self, data: Data, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Fit:
         rows, stored = checkpoint.resume(rows) if checkpoint else (rows, None)
-        states = self._iterate(rows, stored or [Run(centers) for centers in self._starts(rows, given)])
+        states = self._iterate(
+            rows, stored or [Run(centers) for centers in self._starts(rows, given)], self._rules(rows)
+        )
         run = best_of(checkpoint.follow(rows, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return fitting.summarize(data, rows, run, self.settings().metric)
+
+    def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
+        anchored = Anchored(model.metric, model.points, self.running_weights_)
+        (run,) = last(self._iterate(rows, [Run(model.points)], Rules(anchored, self.max_iter, self.tol)))
+        result = model.metric.measure(rows, {0: run.result.centers})[0]
+        run = replace(run, latest=result, history=(*run.history[:-1], result.cost))
+        return run, self.running_weights_ + result.totals.weights
 
     def _centers_at_once(self) -> int:
         return self.n_clusters * fitting.count_runs(self.init, self.n_init)
@@ -157,12 +171,14 @@ class KMeans(CenterModel):
         ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
         return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
 
-    def _iterate(self, rows: Rows, runs: list[Run]) -> Iterator[list[Run]]:
-        """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
+    def _rules(self, rows: Rows) -> Rules:
         metric, named = self.settings().metric, isinstance(self.init, str)
         seeded = [self.n_clusters] if named and self.init != "random" else []
         payoffs = seeding.least_payoffs(rows, seeded, metric, self.tol)
-        rules = Rules(metric, self.max_iter, self.tol, renumber=named, least_payoffs=payoffs)
+        return Rules(metric, self.max_iter, self.tol, renumber=named, least_payoffs=payoffs)
+
+    def _iterate(self, rows: Rows, runs: list[Run], rules: Rules) -> Iterator[list[Run]]:
+        """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
         reported = max(len(run.history) for run in runs)
         yield runs
         states = lloyd(rows, runs, rules)

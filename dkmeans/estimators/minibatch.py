@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,16 +11,15 @@ from dkmeans.algorithms import minibatch, seeding
 from dkmeans.algorithms.lloyd import Rules, Run
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.data import Data
-from dkmeans.engine import Rows, open_rows
+from dkmeans.engine import Rows
 from dkmeans.errors import Parameter, ParameterError
-from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.base import Updatable
 from dkmeans.model import fitting
 from dkmeans.model.parameters import RandomState, generator, given_centers
-from dkmeans.model.progress import progress
-from dkmeans.model.record import Fit
+from dkmeans.model.record import Fit, Model
 
 
-class MiniBatchKMeans(CenterModel):
+class MiniBatchKMeans(Updatable):
     """Approximate k-means in two reads of the data, or on a stream.
 
     The first read draws a random sample, on which the mini-batch steps run, so the order of the rows does
@@ -30,6 +28,9 @@ class MiniBatchKMeans(CenterModel):
     At large k the start is that of `KMeans`. Where it is grown on more rows than one sample in this process could
     hold, and `batch_size` is "auto", it takes a read more and no epochs follow. The sample for epochs has at
     least 32 rows a cluster, whatever `memory_limit` is.
+
+    `partial_fit` takes a later batch of any size as one step, which moves each center to the mean of all that
+    it has been given.
 
     Parameters
     ----------
@@ -93,30 +94,17 @@ class MiniBatchKMeans(CenterModel):
         self.verbose = verbose
         self.random_state = random_state
 
-    def partial_fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
-        """Take one more batch of a stream, and move each center to the mean of all that it has been given.
+    def adopt(self, fit: Fit) -> Self:
+        if not fit.weights.any():  # The centers were given, and hold no rows.
+            self.running_sums_ = np.zeros_like(fit.model.centers)
+        return super().adopt(fit)
 
-        On an unfitted model this is `fit`, so the first batch needs at least `n_clusters` rows, and it fixes
-        what `standardize` does. A later batch may have any size, and is one step. `labels_`, `inertia_`,
-        `cluster_sizes_` and the counts of iterations, passes and missing rows describe the last call alone.
-        """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, sample_weight=sample_weight)
-        self._check_parameters()
-        if (k := len(self.cluster_centers_)) != self.n_clusters:
-            raise ValueError(f"The model has {k} clusters; to get n_clusters={self.n_clusters}, call fit.")
-        model, data = self._open(X)
+    def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
         past = minibatch.RunningMeans(model.points, self.running_sums_, self.running_weights_)
-        rows = open_rows(data, k, transform=model.transform, weights=sample_weight, memory_limit=self.memory_limit)
-        with rows, progress(rows, self.verbose):
-            means, _ = minibatch.step(rows, past, model.metric)
-            result = model.metric.measure(rows, {0: model.transform.storable(means.centers)})[0]
-            fit = fitting.summarize(data, rows, Run(result.centers, 1, (result.cost,), latest=result), model.metric)
-            self.adopt(replace(fit, model=replace(model, centers=fit.model.centers), weights=means.weights))
-            self.running_sums_ = means.sums
-            fitting.warn_of_missing(fit)
-            self._keep_labels(data, rows)
-        return self
+        means, _ = minibatch.step(rows, past, model.metric)
+        result = model.metric.measure(rows, {0: model.transform.storable(means.centers)})[0]
+        self.running_sums_ = means.sums
+        return Run(result.centers, 1, (result.cost,), latest=result), means.weights
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -4,16 +4,17 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.standardizing import standardized
-from dkmeans.data import Data
+from dkmeans.data import Data, FeatureSchema
 from dkmeans.engine import Rows, Transform, open_rows
 from dkmeans.model.parameters import check_size
 from dkmeans.model.progress import progress
@@ -75,12 +76,41 @@ def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels:
         sizes,
         result.totals.weights.copy(),
         result.cost,
+        metric.typical_distance(result.cost, result.totals.weights.sum()),
         np.array(run.history),
         run.iterations,
         run.converged,
         n_passes=rows.passes + data.counting_passes,
         n_missing=rows.size - int(sizes.sum()),
     )
+
+
+def summarize_update(model: Model, data: Data, rows: Rows, run: Run, weights: np.ndarray) -> Fit:
+    """The same for a run that went on from `model`, whose clusters now hold `weights`."""
+    fit = summarize(data, rows, run, model.metric)
+    # The way to the input's units and back may round a center that has not moved.
+    unmoved = (run.result.centers == model.transform.storable(model.points)).all(axis=1, keepdims=True)
+    return replace(
+        fit, model=replace(model, centers=np.where(unmoved, model.centers, fit.model.centers)), weights=weights
+    )
+
+
+def of_centers(centers: ArrayLike, metric: Metric) -> Fit:
+    """A fit that has these centers, and has seen no rows."""
+    values = np.array(centers, np.float64, order="C")
+    if values.ndim != 2 or not values.size:
+        raise ValueError(f"The centers must be an array of clusters by features; got the shape {values.shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError("The centers contain NaN or infinity.")
+    if metric.directions and not values.any(axis=1).all():
+        raise ValueError(f"Center {values.any(axis=1).argmin()} is all zeros, and so has no direction.")
+    k, n_features = values.shape
+    check_size(k, n_features)
+    columns = list(getattr(centers, "columns", ()))
+    names = tuple(columns) if columns and all(isinstance(name, str) for name in columns) else None
+    schema = FeatureSchema(names=names, dims={"feature": n_features} if names else {})
+    model = Model(metric.project(values), metric, schema, Transform(directions=metric.directions))
+    return Fit(model, np.zeros(k, np.int64), np.zeros(k), np.nan, np.nan, np.empty(0), 0, False, 0, 0)
 
 
 def warn_of_missing(fit: Fit) -> None:

@@ -44,6 +44,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_init": _COUNT_OR_AUTO,
     "batch_size": _COUNT_OR_AUTO,
     "n_landmarks": _COUNT_OR_AUTO,
+    "n": (_COUNT, _is_count),
     "max_iter": (_COUNT, _is_count),
     "tol": ("a number of at least 0", lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf),
     "standardize": ("True or False", _is_flag),
@@ -52,6 +53,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "callback": ("a function", lambda value: value is None or callable(value)),
     "verbose": ("'auto', True or False", lambda value: _is_auto(value) or isinstance(value, int | np.bool_)),
 }
+PARAMETERS = {*_RULES, "random_state"}
 
 
 def check_parameters(parameters: Mapping[str, object]) -> None:

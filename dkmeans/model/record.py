@@ -6,8 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dkmeans.algorithms.geometry import Metric
+from dkmeans.algorithms.inspecting import Labeller
 from dkmeans.data import FeatureSchema
 from dkmeans.engine import Transform
+from dkmeans.errors import Parameter, ParameterError
+from dkmeans.model.parameters import check_parameters
 
 # A result for each row. Its type follows the input's: a NumPy, Dask or xarray array, or a series.
 PerRow: TypeAlias = Any
@@ -36,6 +39,28 @@ class Model:
     def n_clusters(self) -> int:
         return len(self.centers) if self.landmark_labels is None else int(self.landmark_labels.max()) + 1
 
+    @property
+    def feature_labels(self) -> tuple[str, ...]:
+        """A text for each feature."""
+        return self.schema.labels() or tuple(map(str, range(self.n_features)))
+
+    def labeller(self) -> Labeller:
+        return Labeller(self.metric, self.metric.prepare(self.points), self.landmark_labels)
+
+    def check_centers(self, *wanted: str | Parameter) -> None:
+        """Refuse what is `wanted` if it needs one center for each cluster, and there are landmarks."""
+        if self.landmark_labels is not None:
+            raise ParameterError("The clusters of SpectralKMeans have no centers, so it has no ", *wanted, ".")
+
+    def check_ranks(self, n: int | None) -> None:
+        """Raise unless rows can be given their `n` nearest centers."""
+        if n is not None:
+            check_parameters({"n": n})
+            self.check_centers("nearest ones to give for ", Parameter("n", n))
+            if n > len(self.centers):
+                problem = f" must be at most the number of clusters, {len(self.centers)}; got {n}."
+                raise ParameterError(Parameter("n"), problem)
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -45,6 +70,7 @@ class Fit:
     sizes: np.ndarray  # the rows of each cluster
     weights: np.ndarray  # the total weight of the rows of each center
     inertia: float
+    distance: float  # the typical one of a row from its center
     inertia_history: np.ndarray
     n_iter: int
     converged: bool

@@ -102,7 +102,7 @@ def _sample(model: Any, X: Any) -> Sample:
         raise TypeError(f"The first argument must be a fitted dkmeans model; got {type(model).__name__}.")
     fitted = model.as_model()
     data = labelling.open_matching(fitted, X, type(model).__name__)
-    with labelling.rows_once(fitted, data, model.memory_limit) as rows:
+    with labelling.rows_for(fitted, data, model.memory_limit) as rows:
         sample, n_rows = draw_by_weight(rows, min(_MOST_DOTS, _MOST_VALUES // data.n_features), seed=0)
     check_weight(len(sample), n_rows)
     return sample

@@ -56,19 +56,26 @@ def georeference(grid: "xr.DataArray") -> Georeference:
     x = next((dim for dim in grid.dims if words[dim] & {"x", "X", *_LONGITUDES}), None)
     if x is None or y is None or x == y:
         return Georeference((grid.ndim - 2, grid.ndim - 1))
-    axes, raster = (grid.dims.index(y), grid.dims.index(x)), grid.copy(deep=False).rio.set_spatial_dims(x, y).rio
+    axes, raster = (grid.dims.index(y), grid.dims.index(x)), grid.rio
     crs = raster.crs.to_wkt() if raster.crs else "EPSG:4326" if words[y] & _LATITUDES else None
+    affine = require("affine", "xarray").Affine
+    numbers = grid[raster.grid_mapping].attrs.get("GeoTransform") if raster.grid_mapping in grid.coords else None
+    stored = affine.from_gdal(*map(float, numbers.split())) if isinstance(numbers, str) else None
     if not {x, y} <= grid.coords.keys():  # As in a rotated scene, which has only its stored transform.
-        return Georeference(axes, None if raster.transform().is_identity else raster.transform(), crs)
-    if not (_is_even(grid[x].values) and _is_even(grid[y].values)):
+        return Georeference(axes, stored, crs)
+    across, down = _spacing(grid[x].values, stored and stored.a), _spacing(grid[y].values, stored and stored.e)
+    if across is None or down is None:
         return Georeference(axes, uneven=True)
-    # The stored transform is free of rounding, but stale if the cells were thinned.
-    stored, computed = raster.transform(), raster.transform(recalc=True)
-    return Georeference(axes, stored if np.allclose(stored[:6], computed[:6], rtol=1e-9, atol=0) else computed, crs)
+    computed = affine(across[1], 0, across[0], 0, down[1], down[0])
+    # The stored transform is free of rounding, but stale if cells were cut off or thinned.
+    is_current = stored and np.allclose(stored[:6], computed[:6], rtol=0, atol=1e-6 * abs(across[1]))
+    return Georeference(axes, stored if is_current else computed, crs)
 
 
-def _is_even(places: np.ndarray) -> bool:
-    if places.dtype.kind not in "iuf" or len(places) < 3:
-        return places.dtype.kind in "iuf"
-    even, step = np.linspace(float(places[0]), float(places[-1]), len(places), retstep=True)
-    return bool(abs(places - even).max() < _UNEVEN * abs(step))
+def _spacing(middles: np.ndarray, usual_step: float | None) -> tuple[float, float] | None:
+    """The outer edge of the first cell and the step, if the cells are evenly spaced."""
+    if middles.dtype.kind not in "iuf":
+        return None
+    even, step = np.linspace(float(middles[0]), float(middles[-1]), len(middles), retstep=True)
+    step = step if len(middles) > 1 else np.float64(usual_step or np.nan)
+    return (float(even[0] - step / 2), float(step)) if abs(middles - even).max() < _UNEVEN * abs(step) else None

@@ -14,6 +14,7 @@ from dkmeans.errors import Parameter, ParameterError
 from dkmeans.extras import require
 from dkmeans.storage import geotiff, netcdf, tables
 from dkmeans.storage.label_map import LabelMap
+from dkmeans.storage.ownership import mark_folder
 from dkmeans.storage.pieces import DISTANCE, LABELS, Piece, Pieces, Watch, ignore
 from dkmeans.storage.record import Record, write_record
 from dkmeans.storage.regroup import regroup
@@ -40,11 +41,18 @@ def check_label_target(
     target: Target, layout: LabelMap, *, keeps_columns: bool = False, by_cluster: bool = False
 ) -> None:
     """Raise now what writing labels of this `layout` would raise about `target`. No label is computed."""
-    extension, ndim = _extension(target), len(layout.shape)
+    extension = _extension(target)
     if by_cluster:
         if extension in _NEEDS.keys() - {".parquet"}:
             raise ParameterError(Parameter("by_cluster", True), f" writes a folder of Parquet files; got {target}.")
         extension = ".parquet"
+    _check_format(target, extension, layout, keeps_columns)
+    for each in _files(target, layout).values():
+        each.check()
+
+
+def _check_format(target: Target, extension: str, layout: LabelMap, keeps_columns: bool) -> None:
+    ndim = len(layout.shape)
     if extension not in _NEEDS:
         raise ValueError(f"Labels are written as .zarr, .npy, .parquet, .csv, .tif or .nc; got {target}.")
     if needed := _NEEDS[extension]:
@@ -55,8 +63,6 @@ def check_label_target(
         raise ValueError(f"Only .parquet and .csv can keep columns beside the labels; got {target}.")
     if extension in _GEOTIFFS:
         geotiff.place(layout)
-    for each in _files(target, layout).values():
-        each.check()
 
 
 def write_labels(labels: LabelMap, target: Target, watch: Watch = ignore) -> None:
@@ -86,6 +92,24 @@ def write_table(pieces: Pieces[Piece], target: Target, distances: bool, watch: W
         regroup(pieces, target, distances, watch, by_cluster_of)
     else:
         _write_files({LABELS: target}, functools.partial(_TABLES[_extension(target)], distances), pieces, watch)
+
+
+def check_scenes_target(target: Target, layouts: Mapping[str, LabelMap]) -> None:
+    """The same as `check_label_target`, for a folder of one map a scene."""
+    for layout in layouts.values():
+        _check_format(target, _extension(target) or ".tif", layout, keeps_columns=False)
+    target.check()
+
+
+def write_scenes(scenes: Mapping[str, LabelMap], target: Target, watch: Watch) -> None:
+    """Write a folder with a map for each scene. The folder's extension is theirs, and .tif if it has none."""
+    with target.folder() as folder:
+        members = []
+        for name, labels in scenes.items():
+            member = Target((folder / f"{name}{_extension(target) or '.tif'}").url, storage_options=folder.options)
+            write_labels(labels, member, watch)
+            members += [PurePosixPath(str(each)).name for each in _files(member, labels).values()]
+        mark_folder(folder, members)
 
 
 def _extension(target: Target) -> str:

@@ -49,7 +49,7 @@ class Piece:
 class Pieces(Generic[T]):
     """A Dask graph whose `keys` give the pieces in order. If it is not `lazy`, its data is in this process."""
 
-    graph: Mapping[Key, object]
+    graph: dict
     keys: Sequence[Key]
     lazy: bool
 

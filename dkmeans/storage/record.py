@@ -17,9 +17,9 @@ from zarr.buffer import default_buffer_prototype
 from dkmeans.data.location import Location
 from dkmeans.storage import atomic, strict_json
 from dkmeans.storage.label_map import LabelMap, Variable
-from dkmeans.storage.ownership import MANIFEST, METADATA
+from dkmeans.storage.ownership import MANIFEST, METADATA, mark_folder
 from dkmeans.storage.pieces import Piece, Tally, Watch, chunk_shape, cut, ignore
-from dkmeans.storage.target import Target, inside
+from dkmeans.storage.target import Target
 from dkmeans.storage.workspace import workspace_in
 from dkmeans.version import __version__
 
@@ -43,11 +43,14 @@ class Record:
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
-def write_record(record: Record, target: Target, labels: LabelMap | None = None, watch: Watch = ignore) -> None:
-    """Store `record`, and beside it `labels`, whose pieces are reported to `watch`."""
+def write_record(
+    record: Record, target: Target, labels: LabelMap | dict[str, LabelMap] | None = None, watch: Watch = ignore
+) -> None:
+    """Store `record`, and beside it `labels`, whose pieces are reported to `watch`. Scenes get a group each."""
+    scenes = {f"{name}.zarr": own for name, own in labels.items()} if isinstance(labels, dict) else {}
     variables = _variables(record)
     outputs: dict[str, Variable] = {}
-    if labels is not None:
+    if isinstance(labels, LabelMap):
         taken = {*variables, *(dim for variable in variables.values() for dim in variable.dims)}
         outputs, coordinates = labels.variables(taken)
         variables |= coordinates
@@ -63,15 +66,17 @@ def write_record(record: Record, target: Target, labels: LabelMap | None = None,
         with workspace_in(folder) as workspace:
             for name, variable in variables.items():
                 chunk = chunk_shape(variable.values, variable.values.ndim)
-                arrays[name] = _create_array(inside(folder, name), variable, chunk)
+                arrays[name] = _create_array(folder / name, variable, chunk)
                 pieces = cut({name: variable.values}, chunk)
                 workspace.each(functools.partial(_store, {name: arrays[name]}), pieces, ignore)
-            if labels is not None:
-                created = {
-                    name: _create_array(inside(folder, name), own, labels.chunk) for name, own in outputs.items()
-                }
+            if isinstance(labels, LabelMap):
+                created = {name: _create_array(folder / name, own, labels.chunk) for name, own in outputs.items()}
                 workspace.each(functools.partial(_store_and_tally, created), labels.pieces(labels.chunk), watch)
                 arrays |= created
+        for name, labelled in scenes.items():
+            write_record(Record(), Target((folder / name).url, storage_options=folder.options), labelled, watch)
+        if scenes:
+            mark_folder(folder, list(scenes))
         _write_group(folder, attributes, arrays)  # Last, because nothing opens as a group without it.
 
 
@@ -165,9 +170,7 @@ def _read_array(folder: Location, name: str) -> np.ndarray | None:
         return None
     options = None if folder.local else folder.options
     try:
-        return np.asarray(
-            zarr.open_array(inside(folder, name).url, mode="r", zarr_format=3, storage_options=options)[...]
-        )
+        return np.asarray(zarr.open_array((folder / name).url, mode="r", zarr_format=3, storage_options=options)[...])
     except (ConnectionError, PermissionError, TimeoutError):
         raise
     except Exception:  # Each codec has errors of its own, and all of them mean damage.

@@ -16,10 +16,10 @@ import numpy as np
 
 from dkmeans.data.location import Location
 from dkmeans.extras import require
-from dkmeans.storage.ownership import CLUSTER_FILE, REGROUPED
+from dkmeans.storage.ownership import CLUSTER_FILE, mark_folder
 from dkmeans.storage.pieces import Piece, Pieces, Tally, Watch, ignore
 from dkmeans.storage.tables import as_table, parquet_writer
-from dkmeans.storage.target import Target, inside
+from dkmeans.storage.target import Target
 from dkmeans.storage.workspace import Workspace, workspace_in
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Regrouping:
                     if not len(rows):
                         continue
                     if label not in writers:
-                        path = inside(self.folder, f"{schema.names[column]}={label}/{CLUSTER_FILE}")
+                        path = self.folder / f"{schema.names[column]}={label}/{CLUSTER_FILE}"
                         file = stack.enter_context(self.workspace.creating(path))
                         writers[label] = stack.enter_context(parquet_writer(file, schema.remove(column)))
                     writers[label].write_table(table.remove_column(column).take(rows))
@@ -108,8 +108,7 @@ def regroup(pieces: Pieces[Piece], target: Target, distances: bool, watch: Watch
             write = functools.partial(job.write_bucket, schema, asides[0].label_column, int(offsets.max()))
             spans = (offsets[:, bucket : bucket + 2] for bucket in range(n_buckets))
             workspace.each(write, Pieces.of(spans, pieces.lazy), ignore)
-        filesystem, root = folder.resolve()
-        filesystem.pipe_file(f"{root}/{REGROUPED}", b"")
+        mark_folder(folder)
 
 
 def _common_schema(schemas: Sequence["pa.Schema"]) -> "pa.Schema":

@@ -1,6 +1,7 @@
 """Labels and distances as a Parquet or CSV table, beside columns that were kept from the input."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,20 +64,28 @@ def write_csv(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
             csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))
 
 
+def check_csv(schema: "pa.Schema") -> None:
+    if nested := [field.name for field in schema if getattr(field.type, "storage_type", field.type).num_fields]:
+        raise ValueError(f"A CSV file cannot hold the lists or records of column {nested[0]!r}; write .parquet.")
+
+
+def as_plain_text(text: str) -> str:
+    """With an apostrophe in front if a spreadsheet would run it as a formula, as it does even when it is quoted."""
+    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_NUMBER, text) else text
+
+
 def _unused(name: str, taken: Collection[object]) -> str:
     return _unused(f"dkmeans_{name}", taken) if name in taken else name
 
 
 def _without_formulas(table: "pa.Table") -> "pa.Table":
     arrow = require("pyarrow", "tables")
-    if nested := [field.name for field in table.schema if arrow.types.is_nested(field.type)]:
-        raise ValueError(f"A CSV file cannot hold the lists or records of column {nested[0]!r}; write .parquet.")
-    names = _as_text(arrow.chunked_array([table.column_names])).to_pylist()
-    return arrow.table([_as_text(column) for column in table.columns], names=names)
+    check_csv(table.schema)
+    return arrow.table([_as_text(column) for column in table.columns], list(map(as_plain_text, table.column_names)))
 
 
 def _as_text(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
-    """Put an apostrophe before text that a spreadsheet would run as a formula, even when quoted."""
+    """`as_plain_text` of each cell."""
     arrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
     if arrow.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)

@@ -134,10 +134,6 @@ class Target:
             raise named from error
 
 
-def inside(folder: Location, name: str) -> Location:
-    return Location.of(f"{folder.url}/{name}", folder.options)
-
-
 def remove_tree(folder: Location) -> None:
     """Remove what can be removed. This tidies up after errors, and the first error is the one to report."""
     filesystem, root = folder.resolve()

@@ -23,7 +23,7 @@ from dkmeans.engine.machine import local_threads
 from dkmeans.engine.opening import cluster_of, current_scheduler
 from dkmeans.retries import despite_deaths
 from dkmeans.storage.pieces import Piece, Pieces, Tally, Watch
-from dkmeans.storage.target import inside, remove_tree
+from dkmeans.storage.target import remove_tree
 
 if TYPE_CHECKING:
     from dkmeans.engine.scheduler import Scheduler
@@ -96,7 +96,7 @@ class Workspace:
 
     def put(self, name: str, content: bytes | memoryview) -> None:
         """Store a temporary file."""
-        with self.creating(inside(self.folder, name)) as path:
+        with self.creating(self.folder / name) as path:
             path.write_bytes(content)
 
     def get(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -116,7 +116,7 @@ class Workspace:
 
         name = f"write-{uuid.uuid4().hex}"
         tasks = {(name, n): Task((name, n), self._write_if_seen, write, n, TaskRef(key)) for n, key in left.items()}
-        futures = cluster.submit({**pieces.graph, **tasks}, list(tasks))
+        futures = cluster.submit(pieces.graph | tasks, list(tasks))
         try:
             for future in as_completed(futures):
                 done(future.result())
@@ -156,7 +156,7 @@ class Workspace:
 
 @contextmanager
 def workspace_in(folder: Location) -> Iterator[Workspace]:
-    workspace = Workspace(inside(folder, f"_dkmeans-{uuid.uuid4().hex}"))
+    workspace = Workspace(folder / f"_dkmeans-{uuid.uuid4().hex}")
     if folder.local:
         os.mkdir(workspace.folder.url)
     workspace.put(_MARK, b"")

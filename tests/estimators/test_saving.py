@@ -8,7 +8,7 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 from dkmeans import KMeans, load_model, open_data
-from dkmeans.estimators.saving import describe, fitted_attributes, save_model
+from dkmeans.estimators.saving import as_record, fitted_attributes, save_model
 from dkmeans.storage import LabelMap, Record, Target, write_labels, write_record
 
 ROWS = np.array([[0.0, 0], [1, 100], [10, 1000], [11, 1100]])
@@ -62,7 +62,7 @@ def test_labels_are_no_model(tmp_path):
 
 @pytest.mark.parametrize("change", [{"estimator": "load_model"}, {"parameters": {"from_the_future": 1}}])
 def test_an_unknown_estimator_or_parameter_is_refused(tmp_path, change):
-    record = describe(KMeans(2).fit(ROWS))
+    record = as_record(KMeans(2).fit(ROWS))
     write_record(Record(record.attributes | change, record.arrays), Target(tmp_path / "model"))
     with pytest.raises(ValueError, match="newer dkmeans"):
         load_model(tmp_path / "model")

@@ -120,7 +120,7 @@ def test_the_byte_screen_is_dropped_when_it_proves_little(offset, stays_coarse):
     assert_nearest(assignment.labels, X, X[:100])
 
 
-def test_bounds_spare_most_rows_once_centers_barely_move():
+def test_bounds_spare_most_rows_for_centers_barely_move():
     X = blobs(5000, 3, 4).astype("f4")
     assignment = DenseAssignment(as_points(X))
     assignment.advance(Centers(X[:4], L2()))

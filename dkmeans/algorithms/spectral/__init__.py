@@ -72,12 +72,6 @@ def most_landmarks(k: int) -> int:
     return min(max(_LANDMARKS_A_CLUSTER * k, _USUAL_LANDMARKS), MAX_LANDMARKS)
 
 
-def label(block: BlockState, shared: tuple[Centers, np.ndarray]) -> np.ndarray:
-    """Step: the cluster of each row's nearest landmark."""
-    landmarks, clusters = shared
-    return clusters.take(block.labels(landmarks))
-
-
 def _counts(sample: Sample, k: int) -> list[int]:
     most = min(most_landmarks(k), max(len(sample) // _LEAST_ROWS_A_LANDMARK, k))
     tries = _COUNTS_ON_FEW_ROWS if sample.complete else _COUNTS_ON_MANY_ROWS
