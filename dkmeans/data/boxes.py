@@ -48,6 +48,9 @@ def stretches(box: Box, shape: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...
     """Each part of `box` that is contiguous in a C-order array: its index in the box, and its flat offset."""
     lengths = extent(box)
     last_cut = max((axis for axis, length in enumerate(shape) if lengths[axis] < length), default=0)
+    if not last_cut:
+        yield (), box[0].start * math.prod(shape[1:])
+        return
     corner = [part.start for part in box]
     for index in np.ndindex(lengths[:last_cut]):
         corner[:last_cut] = (part.start + step for part, step in zip(box, index, strict=False))

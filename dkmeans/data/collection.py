@@ -12,13 +12,16 @@ from dask.task_spec import DataNode, Task
 
 from dkmeans.data import companions, graphs
 from dkmeans.data.block import Block, Region
-from dkmeans.data.boxes import Box, cut_in_order, extent, widest
+from dkmeans.data.boxes import Box, cut_in_order, edges_of, extent, widest
+from dkmeans.data.cube import Cube
 from dkmeans.data.dataset import Data
 from dkmeans.data.partition import Partition
-from dkmeans.data.source import Entries, Source
+from dkmeans.data.source import Entries, Reader, Source
 
 if TYPE_CHECKING:
     import xarray as xr
+
+Piece = tuple[int, Region, Task]  # a member's number, a region of that member, and the task that reads it
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,22 +106,16 @@ class Collection(Data):
     ) -> Partition:
         """A block is whole lines of a scene, or as many small members as fit."""
         shares = zip(self._shares(weights, "sample_weight"), self._shares(labels, "labels"), strict=True)
-        partitions, edges, size = [], [0], 0
-        groups: list[list[tuple[int, Task]]] = [[]]  # for each block, the reads of its parts by their member
+        partitions, pieces = [], []
         for number, (member, share) in enumerate(zip(self.members, shares, strict=True)):
             chunks = member.chunks if whole_chunks else [None] * member.map_ndim
             partitions.append(own := member.read(cut_in_order(member.shape, chunks, max_rows), *share, tuple(keep)))
-            for region, task in zip(own.regions, own.tasks, strict=True):
-                if size and region.size and size + region.size > max_rows:
-                    edges.append(edges[-1] + size)
-                    groups.append([])
-                    size = 0
-                groups[-1].append((number, task))
-                size += region.size
-        edges.append(edges[-1] + size)
+            pieces += [(number, region, task) for region, task in zip(own.regions, own.tasks, strict=True)]
+        groups = _grouped(pieces, max_rows)
+        edges = edges_of([sum(region.size for _, region, _ in group) for group in groups])
         regions = [Region((low,), (high - low,), self.shape) for low, high in itertools.pairwise(edges)]
-        name = graphs.fresh("read")
-        tasks = [self._task((name, at), *each) for at, each in enumerate(zip(regions, groups, strict=True))]
+        name, bare = graphs.fresh("read"), weights is None and labels is None
+        tasks = [self._task((name, at), regions[at], group, bare) for at, group in enumerate(groups)]
         read_bytes = max(each.read_bytes for each in partitions)
         if any(len(group) > 1 for group in groups):  # One part is held while it is copied.
             width = 0 if self.members[0].entries(may_compute=False) else self.n_features
@@ -129,12 +126,24 @@ class Collection(Data):
     def head(self, count: int, keep: Sequence[str] = ()) -> Partition:
         return max(self.members, key=lambda member: member.shape[0] > 0).head(count, keep)
 
-    def _task(self, key: tuple[str, int], region: Region, group: list[tuple[int, Task]]) -> Task:
-        members = {number: self.members[number] for number, _ in group}
+    def _task(self, key: tuple[str, int], region: Region, group: list[Piece], bare: bool) -> Task:
+        """`bare` says that the block has no weights or labels."""
+        members = {number: self.members[number] for number, _, _ in group}
         parts = tuple((each.location or f"input {at}", self._starts[at], each.shape) for at, each in members.items())
+        readers = [(self._row_reader(members[number]), own) for number, own, _ in group]
+        if bare and all(reader for reader, _ in readers):
+            return Task(key, _read_in_place, region, self.n_features, self.dtype, parts, readers)
         # Those that read by themselves are run one at a time, as they are joined.
-        reads = (task if task.dependencies else DataNode(None, task) for _, task in group)
+        reads = (task if task.dependencies else DataNode(None, task) for _, _, task in group)
         return Task(key, _join, region, self.dtype, parts, *reads)
+
+    def _row_reader(self, member: Data) -> Reader | None:
+        """The reader of a member whose stored values are rows as they stand, such as a .npy shard."""
+        if not isinstance(member.holder, Cube) or member.decoder.axes != (1,) or member.map_ndim != 1:
+            return None
+        source = member.holder.source
+        as_stored = source.dtype == self.dtype and member.decoder.changes_nothing and source.entries is None
+        return source.reader if as_stored else None
 
     def _shares(self, values: object, name: str) -> Sequence[object]:
         """Each member's weights or labels, from a list of them, one run for all, or one value or map for each."""
@@ -160,6 +169,30 @@ class Collection(Data):
             return super().as_array(result)
         maps = ((member.as_array(each), member.map_ndim) for member, each in zip(self.members, result, strict=True))
         return np.concatenate([array.reshape(-1, *array.shape[ndim:]) for array, ndim in maps])
+
+
+def _grouped(pieces: list[Piece], max_rows: int) -> list[list[Piece]]:
+    """Neighbouring pieces, as many together as `max_rows` allows."""
+    groups: list[list[Piece]] = [[]]
+    size = 0
+    for piece in pieces:
+        if size and piece[1].size and size + piece[1].size > max_rows:
+            groups.append([])
+            size = 0
+        groups[-1].append(piece)
+        size += piece[1].size
+    return groups
+
+
+def _read_in_place(
+    region: Region, width: int, dtype: np.dtype, parts: tuple, readers: list[tuple[Reader, Region]]
+) -> Block:
+    values, count = np.empty((region.size, width), dtype), 0
+    for reader, own in readers:
+        place, count = values[count : count + own.size], count + own.size
+        if (read := reader((*own.slices, slice(0, width)), place)) is not place:
+            place[...] = read
+    return Block(values, region, parts=parts)
 
 
 def _flat_box(source: Source, start: int, shape: tuple[int, ...], box: Box) -> object:

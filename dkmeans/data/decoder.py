@@ -118,7 +118,7 @@ class Decoder:
     @property
     def changes_nothing(self) -> bool:
         plain = all(not each.packed and each.valid is None for _, _, each in self.runs)
-        return plain and self.take is None and not self.gaps and not any(marks for _, _, marks in self._marks)
+        return plain and self.take is None and not self.gaps and not self._all_marks
 
     @cached_property
     def _marks(self) -> list[tuple[int, int, set[float]]]:
@@ -126,10 +126,12 @@ class Decoder:
         marks = {encoding: encoding.marks(self.nodata) for encoding in {encoding for _, _, encoding in runs}}
         return [(first, stop, marks[encoding]) for first, stop, encoding in runs]
 
+    @cached_property
+    def _all_marks(self) -> set[float]:
+        return set().union(*(marks for _, _, marks in self._marks))
+
     def rows(self, box: object) -> tuple[np.ndarray, np.ndarray | None]:
         """The rows that are present, and which cells those are (None for all)."""
-        from dkmeans.kernels.pack import pack, patterns  # Numba is slow to import, and opening needs none.
-
         cube, absent = self._as_cube(self.as_array(box) if self.as_array else np.asanyarray(box))
         for first, stop, encoding in self.runs:
             if encoding.valid:
@@ -139,10 +141,11 @@ class Decoder:
         if self.gaps:
             cube, absent = self._with_gaps(cube, absent, marks)
         present = None if absent is None else ~(absent.all(1) if self.gaps else absent.any(1)).ravel()
-        missing = patterns([] if self.gaps else marks, cube.dtype)
-        if cube.shape[2] == 1 and present is None and not len(missing):
+        if cube.shape[2] == 1 and present is None and not marks:
             return self._unpacked(cube[:, :, 0]), None
-        rows, present = pack(cube, missing, present)
+        from dkmeans.kernels.pack import pack, patterns  # Numba is slow to import, and opening needs none.
+
+        rows, present = pack(cube, patterns([] if self.gaps else marks, cube.dtype), present)
         return self._unpacked(rows), present
 
     def _as_cube(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -165,11 +168,11 @@ class Decoder:
         return values.reshape(layout), absent
 
     def _is_clean(self, cube: np.ndarray) -> bool:
-        """A quick way to rule out the usual marks of floats: the maximum is NaN if any value is."""
-        marks = set().union(*(marks for _, _, marks in self._marks))
+        """Short rows are slow to search for the usual marks of floats, and their maximum can rule those out."""
+        marks = self._all_marks
         if not marks or cube.dtype not in (np.float32, np.float64) or any(mark < DEFAULT_FILL for mark in marks):
             return not marks
-        return bool(cube.max(initial=0) < DEFAULT_FILL)
+        return cube.shape[2] == 1 and bool(cube.max(initial=0) < DEFAULT_FILL)
 
     def _with_gaps(
         self, cube: np.ndarray, absent: np.ndarray | None, marks: list[tuple[int, int, set[float]]]

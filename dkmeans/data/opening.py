@@ -89,8 +89,8 @@ def open_like(
         return source
     data = _open(source, options, training)
     if data.ids:
-        message = f"{listing(data.ids)} taken for ids and left out. To use such a column, list the features."
-        warnings.warn(f"The column{'s' if data.ids[1:] else ''} {message}", stacklevel=3)
+        message = f"Left out as ids or dates: {listing(data.ids)}. To use such a column, list the features."
+        warnings.warn(message, stacklevel=3)
     # A model gives no rows no labels, which is what Dask asks for with an empty partition.
     if not training and not data.counting_passes and 0 in data.shape:
         raise ValueError(f"The data is empty: found 0 sample(s) (shape={data.shape}) while a minimum of 1 is required.")

@@ -18,6 +18,9 @@ from dkmeans.errors import ParameterError
 
 # The word "id" in a name, as in customer_id, ID and userId; or "index" alone.
 _ID_NAME = re.compile(r"(?i:(?<![a-z])id(?![a-z])|^(index|idx|rowid|userid|objectid)$)|[a-z](Id|ID)(?![a-z])|^id[A-Z]")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])date(?![a-z]))|[a-z]Date(?![a-z])")
+# A spreadsheet may save a date as its count of days since 1900. These are from 1927 to 2119.
+_DAYS = 10_000, 80_000
 
 
 def choose(table: Table, features: Features, training: FeatureSchema | None, aside: Names) -> Data:
@@ -53,7 +56,7 @@ def _recall(table: Table, training: FeatureSchema) -> Features:
 
 
 def _default(table: Table, aside: Names) -> tuple[list[Column], Names]:
-    """The columns of numbers, and apart from them those whose numbers are ids or codes."""
+    """The columns of numbers, and apart from them those whose numbers are ids, codes or dates."""
     names = [name for name in table.names if name not in table.index and name not in aside]
     if len(set(names)) < len(names):
         find(
@@ -63,17 +66,17 @@ def _default(table: Table, aside: Names) -> tuple[list[Column], Names]:
         )
     described = table.describe(names, chosen=False)
     columns = [column for column in described if column]
-    suspects = [each for each in columns if _ID_NAME.search(each.name) and not each.width]
+    suspects = [
+        each for each in columns if not each.width and (_ID_NAME.search(each.name) or _DATE_NAME.search(each.name))
+    ]
     samples = table.samples([column.name for column in suspects])
-    ids = [each.name for each in suspects if _are_ids(each.numbers(samples[each.name]))]
+    ids = [each.name for each in suspects if _are_ids(each.name, each.numbers(samples[each.name]))]
     ids += [name for name in names if table.untyped and table.holds_codes(name)]
     columns = [column for column in columns if column.name not in ids]
     title = f"The table {table.place}" if table.place else "The table"
     if not columns and ids:
-        problem = (
-            f"{title} has no numeric column but {listing(ids)}, taken for ids. Its columns are {listing(table.names)}."
-        )
-        raise ParameterError(problem, " List the features with ", FEATURES, ".")
+        problem = f"{title} has no numeric column but ids or dates: {listing(ids)}. List the features with "
+        raise ParameterError(problem, FEATURES, f". Its columns are {listing(table.names)}.")
     if not columns:
         raise ValueError(f"{title} has no numeric column. Its columns are {listing(table.names)}.")
     if len(columns) > 1 and (vectors := [column.name for column in columns if column.width]):
@@ -82,9 +85,11 @@ def _default(table: Table, aside: Names) -> tuple[list[Column], Names]:
     return columns, tuple(ids)
 
 
-def _are_ids(values: np.ndarray) -> bool:
-    """Whole numbers that do not repeat. They are floats in a CSV file, and in pandas once one is missing."""
+def _are_ids(name: str, values: np.ndarray) -> bool:
+    """Days, or whole numbers that do not repeat. Those are floats in a CSV file, and in pandas if one is missing."""
     values = values[values == values]
+    if not _ID_NAME.search(name):
+        return len(values) > 0 and np.array_equal(values, values.clip(*_DAYS))
     # Beyond 2**53 floats may repeat where the ids did not.
     distinct = len(np.unique(values)) == len(values) or np.abs(values).max() > 2**53
     return distinct and np.array_equal(values, np.floor(values))

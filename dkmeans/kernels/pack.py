@@ -4,6 +4,7 @@ A cube is an array (outer, features, inner): `inner` is 1 for rows, `outer` is 1
 data. The kernels see only bit patterns, so one compilation serves every dtype of a width.
 """
 
+import functools
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -15,25 +16,28 @@ _RUN = 256
 
 
 def patterns(runs: Sequence[tuple[int, int, Collection[float]]], dtype: np.dtype) -> np.ndarray:
-    """The values that mark each run of features as missing, as rows of (first, stop, mask, low, high).
+    """The values that mark each run of features as missing, as rows of (first, stop, mask, low, high, other).
 
-    A value matches when its bits under the mask lie between low and high. Masking the sign makes one
-    pattern of both zeros, and one of every NaN.
+    A value matches when its bits under the mask lie between low and high, or are those of `other`. Masking the
+    sign makes one pattern of both zeros, and one of every NaN.
     """
     unsigned = np.dtype(f"u{dtype.itemsize}")
     every = np.iinfo(unsigned).max
 
-    def pattern(mark: float) -> tuple[int, int, int]:
-        if mark != mark:
-            return every >> 1, int(np.array(np.inf, dtype).view(unsigned)) + 1, every >> 1
-        if mark == 0 and dtype.kind == "f":
-            return every >> 1, 0, 0
-        bits = int(np.array(mark, dtype).view(unsigned))
-        return every, bits, bits
+    def bits(mark: float) -> int:
+        return int(np.array(mark, dtype).view(unsigned))
 
-    known = {mark: pattern(mark) for mark in set().union(*(marks for _, _, marks in runs))}
-    table = [(first, stop, *known[mark]) for first, stop, marks in runs for mark in marks]
-    return np.array(table, np.uint64).reshape(-1, 5)
+    @functools.cache
+    def of(marks: frozenset[float]) -> list[tuple[int, int, int, int]]:
+        ranges = [(every >> 1, bits(np.inf) + 1, every >> 1) for mark in marks if mark != mark][:1]
+        ranges += [(every >> 1, 0, 0)] if 0 in marks and dtype.kind == "f" else []
+        others = [bits(mark) for mark in marks if mark == mark and (mark != 0 or dtype.kind != "f")]
+        while len(others) > len(ranges):
+            ranges.append((every, others[-1], others.pop()))
+        return [(*own, others.pop() if others else own[1]) for own in ranges]
+
+    table = [(first, stop, *pattern) for first, stop, marks in runs for pattern in of(frozenset(marks))]
+    return np.array(table, np.uint64).reshape(-1, 6)
 
 
 def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -63,13 +67,13 @@ def _strike(bits: np.ndarray, runs: np.ndarray, ranges: np.ndarray, present: np.
     outer, _, inner = bits.shape
     for index in range(len(runs)):
         first, stop = runs[index, 0], runs[index, 1]
-        mask, low, high = ranges[index, 0], ranges[index, 1], ranges[index, 2]
+        mask, low, high, other = ranges[index, 0], ranges[index, 1], ranges[index, 2], ranges[index, 3]
         if inner == 1:
             for row in range(outer):
                 found = False
                 for feature in range(first, stop):
-                    value = bits[row, np.uint64(feature), 0] & mask
-                    found |= (low <= value) & (value <= high)
+                    value = bits[row, np.uint64(feature), 0]
+                    found |= ((low <= value & mask) & (value & mask <= high)) | (value == other)
                 present[row] &= not found
             continue
         for slab in range(outer):
@@ -78,7 +82,7 @@ def _strike(bits: np.ndarray, runs: np.ndarray, ranges: np.ndarray, present: np.
                 plane = np.ascontiguousarray(bits[slab, feature])  # Seldom a copy, and it lets the loop vectorize.
                 for cell in range(inner):
                     value = plane[cell] & mask
-                    flags[cell] &= (value < low) | (high < value)
+                    flags[cell] &= ((value < low) | (high < value)) & (plane[cell] != other)
 
 
 @jit

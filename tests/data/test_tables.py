@@ -147,8 +147,14 @@ def test_an_id_is_no_feature_unless_it_is_listed(rows, stored, form):
 
 @pytest.mark.parametrize("name", ["id", "ID", "userId", "CustomerID", "row id", "id_user", "index"])
 def test_the_names_of_ids(name):
-    with pytest.warns(UserWarning, match="taken for ids"):
+    with pytest.warns(UserWarning, match="Left out as ids"):
         assert open_data(pd.DataFrame({name: [3, 1, 2], "x": 1.0})).feature_names == ("x",)
+
+
+def test_the_days_of_a_spreadsheet_are_no_feature():
+    with pytest.warns(UserWarning, match="'order_date'"):
+        data = open_data(pd.DataFrame({"order_date": [45292, 45292], "year_to_date": [45292, 7], "x": 1}))
+    assert data.feature_names == ("year_to_date", "x")
 
 
 def test_other_whole_numbers_stay_features():
@@ -172,7 +178,7 @@ VECTORS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The column 'id'")
+@pytest.mark.filterwarnings("ignore:Left out as ids")
 @pytest.mark.parametrize("kind", VECTORS)
 def test_vectors_in_any_form_are_the_features(rows, tmp_path, kind):
     table = pa.table({"id": [100, 300, 200, 400], "v": VECTORS[kind](V)})

@@ -122,11 +122,13 @@ def find_layout(location: Location, given: Mapping) -> CsvLayout:
 def _delimiter(lines: list[str]) -> str:
     """Sniffed from the last lines that hold digits, which lie below any title."""
     unquoted = re.sub(r'"[^"]*"', "0", "".join(lines)).replace("'", "").split("\n")
-    rows = [re.sub(" +", " ", line.strip(" ")) for line in unquoted if re.match(r"(?!#).*\d", line)]
-    sample, sniffer = "\n".join(rows[len(rows) // 2 :][-10:]), csv.Sniffer()
+    rows = list(filter(re.compile(r"(?!#).*?\d").match, unquoted))
+    sample = "\n".join(re.sub(" +", " ", row.strip(" ")) for row in rows[len(rows) // 2 :][-10:])
+    sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
+    candidates = "".join(each for each in _DELIMITERS if each in sample)
     try:
-        return sniffer.sniff(sample, _DELIMITERS if set(sample) & set(_DELIMITERS) else " ").delimiter
+        return candidates if len(candidates) == 1 else sniffer.sniff(sample, candidates or " ").delimiter
     except csv.Error:  # One column; or ragged lines, which the reader will name.
         return max(",;\t|", key=sample.count)
 

@@ -62,7 +62,7 @@ def open_csv(location: Location, options: Mapping | None = None) -> Table:
     cells = pa.chunked_array([chunk for column in head[:100].columns for chunk in column.chunks], pa.string())
     decimal = decimal or spelling.decimal_mark(spelling.trimmed(cells)) or ("." if layout.delimiter == "," else None)
     blank = {name for name in layout.names if re.fullmatch(r"column\d+", name) and head[name].null_count == len(head)}
-    copy = remembering(partial(_copy, layout))
+    copy = remembering(partial(_copy, layout, parsed=(top, head)))
     return Table(
         layout.names,
         [None if name in blank and layout.named else UNKNOWN for name in layout.names],
@@ -91,15 +91,14 @@ def _parse(layout: CsvLayout, wanted: Wanted, path: str, text: str, lines_above:
     """These columns of a piece, which is put at `path` for DuckDB."""
     with open(path, "w", encoding="utf-8", newline="") as file:
         file.write(text)
-    names = [each.name if isinstance(each, Column) else each for each in wanted]
-    columns = [each for each in wanted if isinstance(each, Column)]
+    names, columns = _names(wanted), [each for each in wanted if isinstance(each, Column)]
     # DuckDB is quick at plain numbers. Where it meets others, or would drop their rows, it hands over the text.
     plain = {each.name for each in columns if not (each.width or each.flags or each.decimal == ",")}
     try:
         with suppress(duckdb.ConversionException):
             if plain and not layout.options.get("ignore_errors"):
-                return _as_numbers(_select(layout, path, names, plain), columns)
-        return _as_numbers(_select(layout, path, names, set()), columns)
+                return _as_numbers(_select(layout, path, names, plain), wanted)
+        return _as_numbers(_select(layout, path, names, set()), wanted)
     except duckdb.Error as error:
         # DuckDB counts the lines of the piece, and goes on to give advice at length.
         cause = re.sub(r"(?<=Line: )\d+(?=\n)", lambda at: str(int(at[0]) + lines_above), str(error), count=1)
@@ -129,9 +128,13 @@ def _select(layout: CsvLayout, path: str, names: list[str], plain: set[str]) -> 
         return cursor.sql(query, params=[path, *options.values()]).to_arrow_table().rename_columns(names)
 
 
-def _as_numbers(table: pa.Table, columns: list[Column]) -> pa.Table:
-    for at, column in enumerate(columns):
-        if table[at].type != pa.float64():
+def _names(wanted: Wanted) -> list[str]:
+    return [each.name if isinstance(each, Column) else each for each in wanted]
+
+
+def _as_numbers(table: pa.Table, wanted: Wanted) -> pa.Table:
+    for at, column in enumerate(wanted):
+        if isinstance(column, Column) and table[at].type != pa.float64():
             cells = (
                 column.as_lists(table[at]) if column.width else pa.array(column.numbers(table[at]), from_pandas=True)
             )
@@ -139,11 +142,15 @@ def _as_numbers(table: pa.Table, columns: list[Column]) -> pa.Table:
     return table
 
 
-def _copy(layout: CsvLayout, wanted: Wanted) -> Copy:
+def _copy(layout: CsvLayout, wanted: Wanted, parsed: tuple[str, pa.Table] = ("", None)) -> Copy:
+    """`parsed` is a piece that has been split into cells already, which for a small file is all of it."""
     owner, folder = scratch_folder()
 
     def store(number: int, text: str, lines_above: int) -> int:
-        table = _parse(layout, wanted, os.path.join(folder, f"{number}.csv"), text, lines_above)
+        if text == parsed[0]:
+            table = _as_numbers(parsed[1].select(_names(wanted)), wanted)
+        else:
+            table = _parse(layout, wanted, os.path.join(folder, f"{number}.csv"), text, lines_above)
         with pa.OSFile(os.path.join(folder, str(number)), "wb") as file, pa.ipc.new_stream(file, table.schema) as out:
             out.write(table)
         return len(table)

@@ -27,7 +27,9 @@ def from_pandas(frame: pd.DataFrame) -> Table:
 
 
 def from_dask(frame: "dd.DataFrame") -> Table:
-    table = _table(frame, partial(_scan_partitions, frame), partial(_partitions, frame, {}))
+    table = _table(
+        frame, partial(_scan_partitions, frame), partial(_partitions, remembering(partial(_picked, frame)), {})
+    )
     return replace(table, counting_passes=1, is_made_from=partial(_is_made_from, frame))
 
 
@@ -97,12 +99,15 @@ def _head(names: Names, part: pd.DataFrame) -> pa.Table:
     return as_arrow(part.iloc[np.unique(np.concatenate([np.arange(len(part))[:SAMPLE_ROWS], *firsts]))], names)
 
 
-def _partitions(frame: "dd.DataFrame", counted: dict, columns: Sequence[Column], beside: Sequence) -> Source:
+def _picked(frame: "dd.DataFrame", names: Names) -> tuple["dd.DataFrame", list]:
+    return (picked := _pick(frame, names)), _delayed(picked)
+
+
+def _partitions(pick: Callable, counted: dict, columns: Sequence[Column], beside: Sequence) -> Source:
     """`beside` may hold pairs of a name and a series. `counted` remembers the partitions' lengths."""
-    picked = _pick(frame, names_of(columns, [each for each in beside if isinstance(each, str)]))
+    picked, parts = pick(names_of(columns, [each for each in beside if isinstance(each, str)]))
     if series := dict(each for each in beside if not isinstance(each, str)):
-        picked = picked.assign(**series)
-    parts = _delayed(picked)
+        parts = _delayed(picked.assign(**series))
     keys, graph = [part.key for part in parts], parts[0].__dask_graph__()  # The parts share one graph.
     if len(keys) not in counted:
         counted[len(keys)] = graphs.compute_each(len, dict(graph), keys)
