@@ -28,6 +28,8 @@ SUITES = {
     "sweeps": "choosing",
     "shapes": "quality",
     "features": "features",
+    "formats": "inputs",
+    "many_files": "inputs",
     "breadth": "breadth",
 }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import breadth, choosing, features, iterations
+from benchmarks import breadth, choosing, features, inputs, iterations
 from benchmarks.harness import Setting
 
 
@@ -20,3 +20,11 @@ def test_the_suites_on_choosing_k_run(tmp_path):
     setting = Setting(tmp_path, None, "round|Gaussian|150 x", repeats=1, scale=0.001)
     assert [row["kind"] for row in choosing.choice(setting)][-2:] == ["all mixtures", "all clouds"]
     assert next(choosing.sweeps(setting))["speed-up"] > 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suite", [inputs.formats, inputs.many_files])
+def test_the_suites_on_inputs_run(suite, tmp_path):
+    rows = list(suite(Setting(tmp_path, None, "", repeats=1, scale=0.0001)))
+    assert len(rows) > 2
+    assert all(row["speed-up"] > 0 for row in rows)
