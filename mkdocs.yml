@@ -6,6 +6,7 @@ theme:
 nav:
   - index.md
   - inputs.md
+  - cubes.md
   - choosing-k.md
   - plots.md
   - distances-and-shapes.md
