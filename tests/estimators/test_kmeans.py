@@ -12,7 +12,10 @@ from dkmeans import KMeans, open_data
 from tests.reference import blobs, costs
 
 X = blobs(600, 3, 8, spread=3)
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "random draws follow a row's position"}
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "random draws follow a row's position"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

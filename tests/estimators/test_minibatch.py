@@ -14,7 +14,10 @@ from tests.reference import blobs, costs, unit
 X = blobs(2000, 3, 8, spread=3)
 LARGER_THAN_THE_SAMPLE = blobs(150_000, 4, 16, spread=3)
 METRICS = ["euclidean", "chebyshev", "cosine"]
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "random draws follow a row's position"}
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "random draws follow a row's position"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -14,7 +14,10 @@ from dkmeans import SpectralKMeans, load_model, open_data
 from tests.reference import costs
 
 X, RING = make_circles((1200, 800), noise=0.05, factor=0.5, random_state=0)
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "random draws follow a row's position"}
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "random draws follow a row's position"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
