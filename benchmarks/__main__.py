@@ -30,6 +30,7 @@ SUITES = {
     "features": "features",
     "formats": "inputs",
     "many_files": "inputs",
+    "gaps": "gaps",
     "breadth": "breadth",
 }
 

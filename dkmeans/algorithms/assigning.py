@@ -13,9 +13,9 @@ import numpy as np
 
 from dkmeans.engine import BlockState, Rows
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.iteration import can_follow, new_accumulator
+from dkmeans.kernels.iteration import can_follow, follow_centers, inexact_clusters, new_accumulator
 from dkmeans.kernels.norms import L2
-from dkmeans.kernels.totals import RunningTotals, Totals, find_inexact, follow_centers, new_running_totals
+from dkmeans.kernels.totals import RunningTotals, Totals, new_running_totals
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Remembered:
 @dataclass(frozen=True)
 class Request:
     centers: Centers
+    has_gaps: bool
     stamp: bytes  # of this pass
     since: bytes | None = None  # asks for the changes since the pass of this stamp
     wanted: np.ndarray | None = None  # or else for the totals of these clusters; None for all
@@ -61,7 +62,7 @@ def total_clusters(
     requests = {}
     for run, each in centers.items():
         last = earlier.get(run)
-        requests[run] = Request(each, new_stamp(), last.stamp if last else None)
+        requests[run] = Request(each, rows.transform.has_gaps, new_stamp(), last.stamp if last else None)
     answers = rows.reduce_shards(assign, requests)
     peaks, repairs = {}, {}
     for run, answer in answers.items():
@@ -70,7 +71,7 @@ def total_clusters(
             inexact = np.ones(len(last.centers), bool)  # If a block has lost its labels, the changes are no use.
             if answer.remembered:
                 peaks[run] = _add_last_totals(answer.totals, last, centers[run])
-                find_inexact(answer.totals.tallies, peaks[run], inexact)
+                inexact = inexact_clusters(last.centers, answer.totals, peaks[run])
             repairs[run] = inexact
     if any(inexact.any() for inexact in repairs.values()):
         none = {run: np.zeros(len(each), bool) for run, each in centers.items()}
@@ -93,7 +94,7 @@ def total_clusters(
 def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.ndarray:
     """Turn `changes` into totals, in place, and return their peaks."""
     moved, peaks = Totals(last.totals.sums, last.totals.tallies.copy()), last.peaks.copy()
-    follow_centers(last.centers, centers.values, moved.sums, moved.tallies, peaks)
+    follow_centers(last.centers, centers.values, moved, peaks)
     # Only squares can follow a moving center. Under other norms the blocks have summed the costs afresh.
     moved.costs[:] = moved.squares if isinstance(centers.norm, L2) else 0
     changes += moved
@@ -102,7 +103,7 @@ def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.
 
 def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, Request]) -> dict[Hashable, Answer]:
     """Shard step: answer the request of every run, on one read of each block."""
-    running = {run: new_accumulator(request.centers.values) for run, request in requests.items()}
+    running = {run: new_accumulator(request.centers.values, request.has_gaps) for run, request in requests.items()}
     remembered = {run: can_follow(request.centers.values) for run, request in requests.items()}
     for block in blocks:
         block.keep_only(requests)

@@ -7,7 +7,7 @@ import numpy as np
 from dkmeans.data import NO_LABEL
 from dkmeans.engine import BlockState, Output
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.matrices import dense, squared_lengths
+from dkmeans.kernels.matrices import dense
 from dkmeans.kernels.totals import Totals
 
 LABELS = Output(np.int32, fill=NO_LABEL)
@@ -25,20 +25,24 @@ class Clustering:
     @property
     def means(self) -> np.ndarray:
         """Each cluster's mean; for an empty one, its center."""
-        weights = self.totals.weights[:, None]
-        return np.divide(self.totals.sums, weights, out=self.centers.copy(), where=weights > 0)
+        sums, weights = self.totals.by_feature(self.centers.shape[1])
+        return np.divide(sums, weights, out=self.centers.copy(), where=weights > 0)
 
     @property
     def squares_about_means(self) -> np.ndarray:
         """Each cluster's squared error about its mean, rather than its center."""
-        return np.maximum(self.totals.squares - self.totals.weights * squared_lengths(self.means - self.centers), 0)
+        return np.maximum(self.totals.squares - self._weighted_squares(self.means - self.centers), 0)
 
     @property
     def total_squares(self) -> float:
         """The weighted squared distance of all rows from their common mean."""
-        weights = self.totals.weights
-        middle = self.totals.sums.sum(axis=0) / weights.sum()
-        return float((self.squares_about_means + weights * squared_lengths(self.means - middle)).sum())
+        sums, weights = self.totals.by_feature(self.centers.shape[1])
+        middle = sums.sum(axis=0) / weights.sum(axis=0)
+        return float((self.squares_about_means + self._weighted_squares(self.means - middle)).sum())
+
+    def _weighted_squares(self, offsets: np.ndarray) -> np.ndarray:
+        weights = self.totals.by_feature(self.centers.shape[1])[1]
+        return np.einsum("ij,ij,ij->i", offsets, offsets, np.broadcast_to(weights, offsets.shape))
 
 
 def check_weight(weight: float, n_rows: int) -> None:

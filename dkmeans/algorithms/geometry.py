@@ -16,6 +16,9 @@ from dkmeans.kernels.norms import L1, L2, LMax, Norm
 from dkmeans.kernels.totals import Totals
 from dkmeans.kernels.update import NO_BIAS
 
+# For a feature of weight zero: its square is zero, yet its means can still be brought back to the input's units.
+_NO_STRETCH = 2.0**-600
+
 
 class Metric:
     """Euclidean k-means, and the base of the others."""
@@ -31,6 +34,12 @@ class Metric:
     def prepare(self, centers: np.ndarray) -> Centers:
         return Centers(centers, self.norm)
 
+    def stretch(self, feature_weights: np.ndarray | None) -> np.ndarray | None:
+        """The factor on each feature that multiplies its term in the distance by its weight."""
+        if feature_weights is None:
+            return None
+        return np.maximum(feature_weights ** (1 / self.norm.exponent), _NO_STRETCH)
+
     def measure(self, rows: Rows, centers: dict[Hashable, np.ndarray]) -> dict[Hashable, Clustering]:
         """Assign the rows to several sets of centers, in one pass."""
         found = total_clusters(rows, {run: self.prepare(values) for run, values in centers.items()}, {})
@@ -41,9 +50,10 @@ class Metric:
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""
-        offset = rows.transform.offset
+        offset, fill = rows.transform.offset, rows.transform.fill
         return {
-            run: self.project(means(each.centers, each.totals, self.bias, offset)) for run, each in clusterings.items()
+            run: self.project(means(each.centers, each.totals, self.bias, offset, fill))
+            for run, each in clusterings.items()
         }
 
     def project(self, centers: np.ndarray) -> np.ndarray:

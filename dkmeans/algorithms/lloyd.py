@@ -89,7 +89,7 @@ def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
     relocated = {key: relocate(rows, run.result, metric) for key, run in state.items() if not run.closing}
     updated = metric.update(rows, {key: clustering for key, (clustering, _) in relocated.items()})
     for key, (clustering, moves) in relocated.items():
-        centers = rows.transform.storable(replace_rows(updated.pop(key), moves), clustering.totals.weights)
+        centers = rows.transform.storable(replace_rows(updated.pop(key), moves), clustering.totals)
         state[key] = _advance(state[key], centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
     return {key: run.densified() if run.done else run for key, run in state.items()}
 

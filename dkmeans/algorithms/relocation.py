@@ -40,6 +40,9 @@ def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Cluste
     if not len(empty) or not clustering.cost:
         return clustering, {}
     farthest = rows.map_reduce(_farthest, (metric.prepare(clustering.centers), len(empty))).rows
+    moves = {int(label): row.point for label, row in zip(empty, farthest, strict=False)}
+    if rows.transform.has_gaps:  # The points have their gaps filled, so they count in their old means once more.
+        return clustering, moves
     totals = Totals(clustering.totals.sums, clustering.totals.tallies.copy())
     sums = {row.label: dense(totals.sums[[row.label]])[0] for row in farthest}
     for row in farthest:
@@ -47,7 +50,6 @@ def relocate(rows: Rows, clustering: Clustering, metric: Metric) -> tuple[Cluste
         totals.weights[row.label] -= row.weight
     totals.weights[totals.weights < _ROUNDING * clustering.totals.weights] = 0
     totals = Totals(replace_rows(totals.sums.copy(), sums), totals.tallies)
-    moves = {int(label): row.point for label, row in zip(empty, farthest, strict=False)}
     return Clustering(clustering.centers, totals, clustering.cost), moves
 
 

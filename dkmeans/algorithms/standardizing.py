@@ -1,5 +1,7 @@
 """The transform that gives every feature mean 0 and variance 1."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dkmeans.algorithms.clustering import check_weight
@@ -10,13 +12,20 @@ from dkmeans.kernels.moments import HIGHEST, LOWEST, NEEDS_FLOAT64, Moments
 _ROUNDING_64, _ROUNDING_32 = 1e-13, 1e-6
 
 
-def standardized(rows: Rows, directions: bool) -> Transform:
-    """One pass. A constant feature stays at 0, so that its rounding errors get no say."""
-    moments = rows.through(Transform()).map_reduce(_moments, None)
+def measure_features(rows: Rows) -> Moments:
+    """One pass, in the input's units."""
+    plain = Transform(used=rows.transform.used, missing=rows.transform.missing)
+    moments = rows.through(plain).map_reduce(_moments, None)
     check_weight(moments.weights.max(), moments.size)
+    return moments
+
+
+def standardized(transform: Transform, moments: Moments) -> Transform:
+    """A constant feature stays at 0, so that its rounding errors get no say."""
     mean, variance = moments.mean_and_variance()
     idle = np.where(variance > 0, np.maximum(abs(mean), 1), 1)  # The scale that keeps the rounding small.
-    return Transform(mean, np.where(_varies(moments) & (variance > 0), np.sqrt(variance), idle), directions)
+    deviation = np.where(_varies(moments) & (variance > 0), np.sqrt(variance), idle)
+    return replace(transform, mean=transform.widen(mean), deviation=transform.widen(deviation))
 
 
 def _varies(moments: Moments) -> np.ndarray:

@@ -33,7 +33,10 @@ class Anchored(Metric):
         tallies[:, SIZE] += 1
         for figure, amounts in (WEIGHT, 1), (SQUARES, squared_lengths(centers - self.anchors)), (COST, reduced):
             tallies[:, figure] += self.weights * amounts
-        return self.metric.clustering(centers, Totals(totals.sums + self.bias.sums, tallies))
+        sums, d = totals.sums.copy(), centers.shape[1]
+        sums[:, :d] += self.bias.sums
+        sums[:, d:] += self.weights[:, None]  # For rows with gaps, the weight behind each sum follows.
+        return self.metric.clustering(centers, Totals(sums, tallies))
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         if isinstance(self.metric, Manhattan):

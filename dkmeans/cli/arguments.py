@@ -117,6 +117,7 @@ def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., argparse.
     add("--max-iter", type=_count, metavar="N", help="the most iterations of a run (default 300)")
     add("--tol", type=float, help="stop at this center shift (default 1e-4); 0: when no label changes")
     add("--standardize", action="store_true", default=None, help="give every feature unit variance")
+    add("--missing", choices=("auto", "drop", "partial"), help="leave out rows that lack a feature, or use the rest")
     add("--weights", metavar="COLUMN_OR_PATH", help="a weight for each row")
     add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
     return add

@@ -26,6 +26,7 @@ _PARAMETERS = (
     "max_iter",
     "tol",
     "standardize",
+    "missing",
     "memory_limit",
     "checkpoint",
     "random_state",

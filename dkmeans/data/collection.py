@@ -88,12 +88,16 @@ class Collection(Data):
         return xr.concat(grids, grids[0].dims[0], coords="minimal", compat="override", join="override")
 
     def take(self, positions: Sequence[int] | np.ndarray) -> "Collection":
-        members = tuple(member.take(positions) for member in self.members)
-        return replace(self, members=members, decoder=members[0].decoder)
+        return self._of_members([member.take(positions) for member in self.members])
 
     def with_gaps(self) -> "Collection":
-        members = tuple(member.with_gaps() for member in self.members)
-        return replace(self, members=members, decoder=members[0].decoder)
+        return self._of_members([member.with_gaps() for member in self.members])
+
+    def without_nan(self) -> "Collection":
+        return self._of_members([member.without_nan() for member in self.members])
+
+    def _of_members(self, members: Sequence[Data]) -> "Collection":
+        return replace(self, members=tuple(members), decoder=members[0].decoder)
 
     def partition(
         self,

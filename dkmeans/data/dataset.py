@@ -13,7 +13,7 @@ from dkmeans.data import companions, graphs
 from dkmeans.data.block import NO_LABEL
 from dkmeans.data.boxes import Edges, cut, regions_of
 from dkmeans.data.cube import Cube
-from dkmeans.data.decoder import Decoder
+from dkmeans.data.decoder import Decoder, Encoding
 from dkmeans.data.formats import Origin, is_a
 from dkmeans.data.matching import find
 from dkmeans.data.partition import Partition, make_block
@@ -170,6 +170,13 @@ class Data:
     def with_gaps(self) -> "Data":
         """The same data as floats, with NaN in the missing cells. Only rows with no feature at all are left out."""
         return replace(self, decoder=replace(self.decoder, gaps=True))
+
+    def without_nan(self) -> "Data":
+        """The same data, in which NaN is missing whether or not that is declared."""
+        decoder = self.decoder
+        runs = decoder.runs or ((0, decoder.width, Encoding(decoder.stored)),)
+        marked = tuple((low, high, replace(each, missing=(*each.missing, math.nan))) for low, high, each in runs)
+        return replace(self, decoder=replace(decoder, runs=marked))
 
     def partition(
         self,

@@ -24,6 +24,11 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.regions)
 
+    @property
+    def sizes(self) -> list[int]:
+        """The rows to plan for in each block. An input to predict may have none."""
+        return [max(region.size, 1) for region in self.regions]
+
     def load(self, number: int, max_runs: float = 0, key: Hashable = None) -> Task:
         """The task that gives a block's state, or what is derived from it."""
         if self.derive is None:

@@ -51,8 +51,7 @@ class ClusterBackend:
         self._shards, self._planned_for = [], None
 
     def _make_plan(self, job: Job) -> Plan:
-        sizes = [region.size for region in self._blocks.regions]
-        return make_plan(sizes, job, survey(self._memory_limit, self._scheduler.workers()))
+        return make_plan(self._blocks.sizes, job, survey(self._memory_limit, self._scheduler.workers()))
 
     def reduce(self, work: Work[R]) -> R:
         return despite_deaths(lambda: self._pass(work))

@@ -116,7 +116,7 @@ class LocalBackend:
     def derive(self, work: Work[object], row_bytes: float) -> "LocalBackend":
         blocks, plan = replace(self._blocks, derive=work), self._plan
         if self._sizing:
-            (job, machine), sizes = self._sizing, [region.size for region in blocks.regions]
+            (job, machine), sizes = self._sizing, blocks.sizes
             plan = replace(make_plan(sizes, replace(job, kept_bytes=row_bytes), machine), threads=plan.threads)
             both = make_plan(sizes, replace(job, kept_bytes=(job.kept_bytes or 0) + row_bytes), machine)
             if not (self.keeps_all and both.kept == len(blocks)):

@@ -45,34 +45,31 @@ def open_rows(
     With `passes`, blocks are kept from one pass to the next. `output_bytes` is what `Rows.map` makes for each row.
     The columns `keep` of a table come with its blocks.
     """
-    entries = data.entries(may_compute=passes)
+    data = transform.readable(data)
+    entries, n_rows = data.entries(may_compute=passes), math.prod(data.shape)
     # A sparse row has a feature beside each value, two copies of where it starts, and its length.
-    row_bytes = (
-        math.ceil(entries.densest * (data.dtype.itemsize + 4)) + 20
-        if entries
-        else data.n_features * data.dtype.itemsize
-    )
-    row_bytes += 8 * (weights is not None) + 8 * (labels is not None)
-    row_bytes += 8 * transform.directions
+    itemsize = data.dtype.itemsize
+    row_bytes = math.ceil(entries.densest * (itemsize + 4)) + 20 if entries else data.n_features * itemsize
+    row_bytes += 8 * ((weights is not None) + (labels is not None) + transform.directions)
     views = data.views and not transform.directions  # Leaving out rows of zeros takes a copy.
     kept_bytes = (0 if views else row_bytes) if passes else None
-    n_rows = math.prod(data.shape)  # There may be none to predict.
-    job = plan.Job(max(n_rows, 1), data.n_features, k, row_bytes, output_bytes, views, kept_bytes)
-    nbytes = job.n_rows * (row_bytes + output_bytes)
+    job = plan.Job(max(n_rows, 1), data.n_features, k, row_bytes, output_bytes, views, kept_bytes, transform.has_gaps)
 
     get = current_scheduler() if data.lazy else dask.threaded.get
     scheduler = cluster_of(get)
     workers = scheduler.workers() if scheduler else {}
-    tiny = nbytes + job.center_bytes < _TINY_BYTES and memory_limit == "auto"
+    tiny = job.nbytes + job.center_bytes < _TINY_BYTES and memory_limit == "auto"
     machine = Machine(1 << 30, local_threads()) if tiny else survey(memory_limit, workers)
     if get is dask.local.get_sync:
         machine = replace(machine, threads=1)
 
-    max_rows = plan.block_rows(job, machine, copied=not (data.lazy or data.views))
-    partition = data.partition(max_rows, weights=weights, labels=labels, keep=keep)
+    cut = functools.partial(data.partition, weights=weights, labels=labels, keep=keep)
+    partition = cut(plan.block_rows(job, machine, copied=not (data.lazy or data.views)))
+    if max(region.size for region in partition.regions) > (most := plan.most_output_rows(job, machine)):
+        partition = cut(most, whole_chunks=False)
+    job = replace(job, read_bytes=partition.read_bytes)
     blocks = Blocks(partition.regions, partition.tasks, partition.graph, partition.annotations)
-    sizes = [max(each.size, 1) for each in partition.regions]
-    planned = plan.make_plan(sizes, job, machine)
+    planned = plan.make_plan(blocks.sizes, job, machine)
 
     backend: Backend
     if not data.lazy:  # Its weights may be lazy all the same.
@@ -80,7 +77,7 @@ def open_rows(
     elif get in (dask.threaded.get, dask.local.get_sync):
         threaded = functools.partial(get, num_workers=planned.threads) if get is dask.threaded.get else get
         backend = LocalBackend(blocks, planned, (job, machine), threaded if blocks.graph else None, partition)
-    elif nbytes <= _INLINE_BYTES and planned.kept * machine.processes >= len(blocks):
+    elif job.nbytes <= _INLINE_BYTES and planned.kept * machine.processes >= len(blocks):
         here = plan.Plan(min(local_threads(), job.worthwhile_tasks), len(blocks), math.inf)
         backend = LocalBackend(blocks, here, None, scheduler.run if scheduler else get, partition)
     elif scheduler:
@@ -88,12 +85,13 @@ def open_rows(
 
         backend = ClusterBackend(partition, blocks, job, memory_limit, scheduler)
     else:  # Some other scheduler, whose tasks may run in other processes: nothing can be kept.
-        backend = LocalBackend(
-            blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition
-        )
-    rows = Rows(backend, transform, n_rows, data.n_features, data.dtype.itemsize, len(blocks), planned.spare_bytes)
-    rows = replace(rows, partition=partition)
-    return replace(rows, n_entries=entries.total, progress=Progress(entries.passes)) if entries else rows
+        sizing = replace(job, kept_bytes=None), machine
+        backend = LocalBackend(blocks, replace(planned, kept=0), sizing, get, partition)
+    shape = n_rows, data.n_features, itemsize, len(blocks)
+    progress = Progress(entries.passes if entries else 0)
+    return Rows(
+        backend, transform, *shape, planned.spare_bytes, entries.total if entries else None, progress, partition
+    )
 
 
 def current_scheduler() -> Get:

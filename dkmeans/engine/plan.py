@@ -55,11 +55,17 @@ class Job:
     output_bytes: int = 0  # made for each row of a block
     views: bool = False  # whether blocks lie in the caller's memory, and so cost none
     kept_bytes: float | None = None  # of each row that is kept between passes; None to keep nothing
+    has_gaps: bool = False
     read_bytes: int = 0  # that reading a block holds beside it
 
     @property
     def center_bytes(self) -> int:
-        return 8 * self.k * (self.n_features + 4)
+        """One copy of the centers, or of their totals, which are twice as large for rows with gaps."""
+        return 8 * self.k * (self.n_features * (1 + self.has_gaps) + 4)
+
+    @property
+    def nbytes(self) -> float:
+        return self.n_rows * (self.row_bytes + self.output_bytes)
 
     @property
     def worthwhile_tasks(self) -> int:
@@ -70,7 +76,8 @@ class Job:
 
     def in_flight(self, rows: int) -> float:
         """The bytes that working on a block of so many rows takes."""
-        reading = 0 if self.views else rows * self.row_bytes * _COPIES_IN_FLIGHT + self.read_bytes
+        own = rows * self.row_bytes
+        reading = 0 if self.views else own + (_COPIES_IN_FLIGHT - 1) * max(own, self.read_bytes)
         return reading + rows * (self.output_bytes + _SCRATCH_A_ROW)
 
 
@@ -108,6 +115,12 @@ def block_rows(job: Job, machine: Machine, *, copied: bool) -> int:
     needed = max(needed, math.ceil(job.n_rows / _MOST_BLOCK_ROWS))
     slots = min(machine.threads * machine.processes, job.worthwhile_tasks)
     return math.ceil(job.n_rows / (math.ceil(needed / slots) * slots))
+
+
+def most_output_rows(job: Job, machine: Machine) -> int:
+    """Past this many rows a block's results are so large that it is cut, even if a chunk is then decoded again."""
+    share = max(spendable(job, machine) / (2 * _COPIES_IN_FLIGHT * machine.threads), _STREAMED_BLOCK)
+    return max(int(share / job.output_bytes), 1) if job.output_bytes > job.row_bytes else job.n_rows
 
 
 def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:

@@ -12,6 +12,7 @@ from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.kernels.dense.exact import NotFiniteError
+from dkmeans.kernels.dense.kernel import LARGEST
 from dkmeans.kernels.matrices import dense
 
 S = TypeVar("S")  # the value that all blocks share in a pass
@@ -119,10 +120,12 @@ def split(items: Sequence[T], count: int) -> list[Sequence[T]]:
 
 def _describe(state: BlockState, row: int) -> ParameterError:
     values, place = dense(state.block.values[row : row + 1]), state.block.locate(row)
-    if np.isnan(values).any():
+    too_large = np.abs(values) >= np.float64(LARGEST)
+    if np.isnan(values).any() and not too_large.any():
         nodata = Parameter("nodata", np.nan, of="open_data")
-        return ParameterError(f"Input contains NaN at {place}. To leave such rows out, pass ", nodata, ".")
-    found = f"a value too large to square at {place}: {np.abs(values).max():g}"
+        partial = ", or to use the features that they have, ", Parameter("missing", "partial"), "."
+        return ParameterError(f"Input contains NaN at {place}. To leave such rows out, pass ", nodata, *partial)
+    found = f"a value too large to square at {place}: {np.nanmax(np.abs(values)):g}"
     if np.isinf(values).any():
         found = f"infinity at {place}"
     nodata = Parameter("nodata", ..., of="open_data")

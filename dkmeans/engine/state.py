@@ -25,6 +25,7 @@ class BlockState:
 
     def __init__(self, block: Block, max_runs: float = 0) -> None:
         self.block, self._max_runs = block, max_runs
+        self.n_read = len(block.values)  # A transform may leave some of these rows out.
         self._runs: dict[Hashable, tuple[bytes, Assignment]] = {}
         self._transform_token: int | None = None
 

@@ -2,16 +2,20 @@
 
 import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from dkmeans.data import Data
 from dkmeans.kernels.dense.exact import inverse_lengths
+from dkmeans.kernels.dense.gaps import GappyKernel
 from dkmeans.kernels.dense.kernel import DenseKernel
 from dkmeans.kernels.dense.points import Points, as_points
 from dkmeans.kernels.matrices import SparseRows
 from dkmeans.kernels.protocol import Kernel
 from dkmeans.kernels.sparse.kernel import SparseKernel, cannot_standardize
 from dkmeans.kernels.sparse.points import as_sparse_points
+from dkmeans.kernels.totals import Totals
 
 # Rounding there and back nearly always settles within two.
 _ROUND_TRIPS = 8
@@ -23,69 +27,119 @@ _STRIP = 1 << 16
 
 @dataclass(frozen=True)
 class Transform:
-    """Rows are standardized, scaled to length one, both or neither. The kernels do so as they read them."""
+    """Rows may lose features, be standardized, stretched and scaled to length one. The kernels do so as they read.
+
+    The arrays have a value for each feature of the input, also for those that are not `used`.
+    """
 
     mean: np.ndarray | None = None
     deviation: np.ndarray | None = None
     directions: bool = False
+    stretch: np.ndarray | None = None  # a further factor for each feature, never zero
+    used: np.ndarray | None = None  # a mask of the features that blocks hold; None for all
+    missing: str = "auto"  # as the estimators take it
+    usual: np.ndarray | None = None  # under "partial", what stands in for a feature where a center needs one
     token: int = field(default_factory=lambda: uuid.uuid4().int, init=False)  # by which a block knows it again
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.missing == "partial"
+
+    def readable(self, data: Data) -> Data:
+        """`data` with the blocks that this transform takes."""
+        data = data if self.used is None else data.take(np.flatnonzero(self.used))
+        return data.with_gaps() if self.has_gaps else data.without_nan() if self.missing == "drop" else data
 
     def kernel(self, values: np.ndarray, weights: np.ndarray | None) -> Kernel:
         """The kernel for these rows. This is the one place that knows their kinds."""
         if isinstance(values, SparseRows):
-            if self.mean is not None:
+            if self._affine:
                 raise cannot_standardize()
             return SparseKernel(values, as_sparse_points(values, weights, self.directions))
-        return DenseKernel(self.points(values, weights))
+        points = self.points(values, weights)
+        return GappyKernel(points, self.fill) if self.has_gaps else DenseKernel(points)
 
     def points(self, values: np.ndarray, weights: np.ndarray | None) -> Points:
         points = as_points(values, weights)
-        if self.mean is not None and self.deviation is not None:
-            points = points._replace(shift=np.array(self.mean), scale=1 / self.deviation)
+        if self._affine:
+            points = points._replace(shift=self._affine[0].copy(), scale=self._affine[1].copy())
         return points._replace(factors=inverse_lengths(points)) if self.directions else points
+
+    @cached_property
+    def _affine(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """What is taken from each used feature, and what it is then multiplied by."""
+        scale = self.stretch
+        if self.deviation is not None:
+            scale = (1 if scale is None else scale) / self.deviation
+        if scale is None:
+            return None
+        return self.narrow(np.zeros(len(scale)) if self.mean is None else self.mean), self.narrow(scale)
+
+    @cached_property
+    def fill(self) -> np.ndarray | None:
+        """`usual`, as a point."""
+        return None if self.usual is None else self.to_points(self.usual)
 
     @property
     def offset(self) -> float:
         """How far the input's origin lies from the points', in their units."""
-        return 0.0 if self.deviation is None else float(np.sqrt(((self.mean / self.deviation) ** 2).sum()))
+        return float(np.sqrt(np.square(np.multiply(*self._affine)).sum())) if self._affine else 0.0
+
+    def narrow(self, values: np.ndarray) -> np.ndarray:
+        """Only the used features, along the last axis."""
+        return values if self.used is None else values.compress(self.used, axis=-1)
+
+    def widen(self, values: np.ndarray) -> np.ndarray:
+        """Undo `narrow`, with NaN for the other features."""
+        if self.used is None:
+            return values
+        wide = np.full((*values.shape[:-1], len(self.used)), np.nan)
+        wide[..., self.used] = values
+        return wide
 
     def to_points(self, centers: np.ndarray) -> np.ndarray:
-        if self.deviation is None:
-            return centers
-        points = centers - self.mean
-        return np.multiply(points, 1 / self.deviation, out=points)
+        return self._scaled(self.narrow(centers))
 
     def to_input(self, centers: np.ndarray) -> np.ndarray:
-        if self.mean is None or self.deviation is None:
-            return centers
-        # Dividing by the very factor that `to_points` multiplies by keeps the round trip from drifting.
-        values = centers / (1 / self.deviation)
-        return np.add(values, self.mean, out=values)
+        return self.widen(self._unscaled(centers))
 
-    def storable(self, centers: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        if not self._affine:
+            return values
+        points = values - self._affine[0]
+        return np.multiply(points, self._affine[1], out=points)
+
+    def _unscaled(self, points: np.ndarray) -> np.ndarray:
+        if not self._affine:
+            return points
+        values = points / self._affine[1]  # Dividing by the very same factor keeps a round trip from drifting.
+        return np.add(values, self._affine[0], out=values)
+
+    def storable(self, centers: np.ndarray, totals: Totals | None = None) -> np.ndarray:
         """Centers as near as can be that survive the way to the input's units and back, and so break ties alike.
 
-        Given the `weights` of the clusters whose means they are, those of whole numbers are made exact too.
+        Given the `totals` whose means they are, those of whole numbers are made exact too.
         """
-        if self.deviation is None:
+        if not self._affine:
             return centers
         out, step = np.empty_like(centers), max(_STRIP // centers.shape[1], 1)
         for low in range(0, len(centers), step):
             strip = centers[low : low + step]
-            if weights is not None and not self.directions:
-                strip = self._exact_where_whole(strip, weights[low : low + step, None], self.deviation)
+            if totals and not self.directions:
+                strip = self._exact_where_whole(strip, totals.by_feature(centers.shape[1])[1][low : low + step])
             for _ in range(_ROUND_TRIPS):
-                before, strip = strip, self.to_points(self.to_input(strip))
+                before, strip = strip, self._scaled(self._unscaled(strip))
                 if np.array_equal(before, strip):
                     break
             out[low : low + step] = strip
         return out
 
-    def _exact_where_whole(self, means: np.ndarray, weights: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        """Whole numbers add up exactly in any order, but not once they are standardized, and they often tie.
+    def _exact_where_whole(self, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Whole numbers add up exactly in any order, but not once they are scaled, and they often tie.
 
         So where a sum in the input's units is whole but for rounding, the mean is taken from the whole number.
         """
-        values, weights = self.to_input(means), np.where(weights > 0, weights, np.nan)
+        values, weights = self._unscaled(means), np.where(weights > 0, weights, np.nan)
         exact = np.rint(values * weights) / weights
-        return np.where(abs(exact - values) <= _SUM_ERROR * deviation, self.to_points(exact), means)
+        error = _SUM_ERROR * (np.minimum(abs(values), 1) if self.deviation is None else self.narrow(self.deviation))
+        return np.where(abs(exact - values) <= error, self._scaled(exact), means)

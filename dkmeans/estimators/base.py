@@ -14,6 +14,7 @@ from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.lloyd import Run
 from dkmeans.data import Data, open_like
 from dkmeans.engine import Rows
+from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators.methods import FittedMethods
 from dkmeans.estimators.saving import save_model
 from dkmeans.model import fitting, labelling
@@ -26,7 +27,10 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
     """A model that labels a row by its nearest center."""
 
     standardize: bool
+    missing: str
+    feature_weight: object
     verbose: bool | str
+    _takes_gaps = False
 
     def fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
         """Cluster the rows of `X`.
@@ -43,13 +47,18 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
         self._check_parameters()
         data = open_like(None, X, weights=sample_weight)
         cluster = self._algorithm(data)
-        k, n_centers = self.n_clusters, self._centers_at_once()
-        with fitting.training_rows(data, self.settings(), k=k, n_centers=n_centers, weights=sample_weight) as rows:
+
+        def fit_and_label(rows: Rows) -> Fit:
             fit = cluster(rows)
-            self.adopt(fit)
-            fitting.warn_of_missing(fit)
-            fitting.warn_of_repeats(fit, k)
-            self._keep_labels(data, rows)
+            self.adopt(fit)._keep_labels(data, rows)
+            return fit
+
+        k, n_centers = self.n_clusters, self._centers_at_once()
+        fit = fitting.on_training_rows(
+            fit_and_label, data, self.settings(), k=k, n_centers=n_centers, weights=sample_weight
+        )
+        fitting.warn_of_missing(fit)
+        fitting.warn_of_repeats(fit, k)
         return self
 
     def fit_predict(self, X: object, y: object = None, sample_weight: object = None) -> PerRow:
@@ -82,13 +91,18 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def settings(self) -> fitting.Settings:
         """The parameters that all algorithms share, as the functions of `dkmeans.model` take them."""
-        return fitting.Settings(METRICS[self.metric], self.standardize, self.memory_limit, self.verbose)
+        return fitting.Settings(
+            METRICS[self.metric], self.standardize, self.memory_limit, self.verbose, self.missing, self.feature_weight
+        )
 
     def adopt(self, fit: Fit) -> Self:
         """Set every fitted attribute but `labels_`, from what the functions of `dkmeans.model` have fitted."""
         model = fit.model
         self.cluster_centers_, self.schema_, self.n_features_in_ = model.centers, model.schema, model.n_features
         self.mean_, self.scale_ = model.transform.mean, model.transform.deviation
+        self.__dict__.pop("feature_factors_", None)
+        if model.transform.stretch is not None:
+            self.feature_factors_ = model.transform.stretch
         if model.landmark_labels is not None:
             self.landmark_labels_ = model.landmark_labels
         self.cluster_sizes_, self.running_weights_ = fit.sizes, fit.weights
@@ -109,10 +123,15 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "auto"
         return tags
 
     def _check_parameters(self) -> None:
         check_parameters(vars(self))
+        if self.missing == "partial" and not self._takes_gaps:
+            raise ParameterError(
+                f"{type(self).__name__} needs whole rows; ", Parameter("missing", "partial"), " is for KMeans."
+            )
 
     def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
         """What will cluster the rows of `data`. It is asked for before any of them is read."""

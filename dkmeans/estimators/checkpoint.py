@@ -17,6 +17,7 @@ from dkmeans.data import Data
 from dkmeans.engine import BlockState, Rows, Transform
 from dkmeans.kernels.hashes import hash_rows
 from dkmeans.kernels.totals import Totals
+from dkmeans.model.parameters import feature_weights
 from dkmeans.storage import Record, Target, read_record, strict_json, write_record
 
 # The share of a fit's time that goes to writing: with more, a kill loses less work.
@@ -36,6 +37,12 @@ class Checkpoint:
                 f"The checkpoint {self._target} must be on a file system, because an object store cannot "
                 "replace it in one step. Only this process writes it, so a local path will do."
             )
+        # Both are None by default, as in a checkpoint that is older than they are. "auto" and "drop" fit alike.
+        parameters = {
+            **parameters,
+            "missing": "partial" if parameters["missing"] == "partial" else None,
+            "feature_weight": feature_weights(parameters["feature_weight"], data),
+        }
         self._call = {
             name: _comparable(value) for name, value in parameters.items() if name not in _FREE_PARAMETERS
         } | {"data of shape": [*map(int, data.shape), data.n_features], "data of type": data.dtype.name}
@@ -105,7 +112,7 @@ class Checkpoint:
 def _comparable(parameter: Any) -> Any:
     if isinstance(parameter, np.random.RandomState | np.random.Generator):
         return None  # Its state moves with every use, and only the seeding depends on it.
-    if np.ndim(parameter) > 1:
+    if np.ndim(parameter) > 0:
         return f"array {hashlib.sha256(np.array(parameter, '<f8').tobytes()).hexdigest()[:16]}"
     return strict_json.encode(parameter)
 
@@ -144,7 +151,7 @@ def _unpack(record: Record) -> list[Run]:
     for described in record.attributes["runs"]:
         k, fields = described["k"], {name: described[name] for name in _FIGURES}
         for name, cost in described["costs"].items():
-            centers, sums, tallies = (part.copy() for part in np.hsplit(take(name, k), [d, 2 * d]))
+            centers, sums, tallies = (part.copy() for part in np.hsplit(take(name, k), [d, -4]))
             fields[name] = Clustering(centers, Totals(sums, tallies), cost)
         runs.append(Run(take("centers", k), history=tuple(described["history"]), **fields))
     return runs

@@ -55,6 +55,12 @@ class KMeans(Updatable):
         the centers, and at most 100 `tol`. That step is not taken.
     standardize : bool, default False
         Measure distances with each feature at mean 0 and variance 1.
+    missing : {"auto", "drop", "partial"}, default "auto"
+        "drop" leaves out a row that lacks any feature. "partial", for `KMeans` and the Euclidean metric, takes
+        distances and means over the features that each row has. "auto" is "drop", but an error if most rows with
+        any data would go, or if a plain array holds NaN. A feature that no row has is set aside.
+    feature_weight : array, mapping by name or DataArray, optional
+        Multiplies each feature's term in the distance, after `standardize`.
     memory_limit : int or str, default "auto"
         Bytes, or a size such as "2GB", that one process may spend on blocks and per-row state. It changes
         the speed and never the result. "auto" is about a third of the process's memory.
@@ -71,8 +77,8 @@ class KMeans(Updatable):
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters, n_features)
-        In the input's units. Largest cluster first, by the sizes before the final assignment (at large k,
-        by the seeding's estimate), unless `init` is an array.
+        In the input's units, and NaN for a feature that no row has. Largest cluster first, by the sizes before the
+        final assignment (at large k, by the seeding's estimate), unless `init` is an array.
     labels_ : int32 array
         In the input's shape less the feature axis, lazy if the input is; -1 for a missing row.
     inertia_ : float
@@ -92,6 +98,9 @@ class KMeans(Updatable):
     n_missing_ : int
         Rows that were left out.
     mean_, scale_ : float64 arrays of shape (n_features,), or None without `standardize`
+    feature_factors_ : float64 array of shape (n_features,)
+        Only with `feature_weight`: what each feature is multiplied by, which is the root of its weight if
+        distances are squared.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only if the features have names.
@@ -107,6 +116,8 @@ class KMeans(Updatable):
     array([0, 1], dtype=int32)
     """
 
+    _takes_gaps = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -117,6 +128,8 @@ class KMeans(Updatable):
         max_iter: int = 300,
         tol: float = 1e-4,
         standardize: bool = False,
+        missing: str = "auto",
+        feature_weight: object = None,
         memory_limit: int | str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
         callback: Callable[[Iteration], object] | None = None,
@@ -130,6 +143,8 @@ class KMeans(Updatable):
         self.max_iter = max_iter
         self.tol = tol
         self.standardize = standardize
+        self.missing = missing
+        self.feature_weight = feature_weight
         self.memory_limit = memory_limit
         self.checkpoint = checkpoint
         self.callback = callback
@@ -167,7 +182,7 @@ class KMeans(Updatable):
         """Starting centers for each run."""
         metric = self.settings().metric
         if given is not None:
-            return [metric.project(rows.transform.to_points(given))]
+            return [fitting.given_start(given, rows, metric)]
         ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
         return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
 

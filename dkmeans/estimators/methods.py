@@ -148,8 +148,18 @@ class FittedMethods:
 
             check_is_fitted(self)
         metric = METRICS[self.metric]
-        transform = Transform(self.mean_, self.scale_, metric.directions)
-        return Model(self.cluster_centers_, metric, self.schema_, transform, vars(self).get("landmark_labels_"))
+        centers, stored = self.cluster_centers_, vars(self)
+        absent, missing = np.isnan(centers[0]), stored.get("missing", "auto")
+        transform = Transform(
+            self.mean_,
+            self.scale_,
+            metric.directions,
+            stretch=stored.get("feature_factors_"),
+            used=~absent if absent.any() else None,
+            missing=missing,
+            usual=centers.mean(axis=0) if missing == "partial" else None,
+        )
+        return Model(centers, metric, self.schema_, transform, stored.get("landmark_labels_"))
 
     @property
     def feature_names_in_(self) -> np.ndarray:

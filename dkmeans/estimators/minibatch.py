@@ -45,7 +45,7 @@ class MiniBatchKMeans(Updatable):
         Epochs, at most. An epoch goes once through the sample.
     tol : float, default 1e-3
         The steps end when an epoch lowers the sample's inertia by no more than this share.
-    standardize, memory_limit, verbose, random_state
+    standardize, missing, feature_weight, memory_limit, verbose, random_state
         As in `KMeans`.
 
     Attributes
@@ -79,6 +79,8 @@ class MiniBatchKMeans(Updatable):
         max_iter: int = 100,
         tol: float = 1e-3,
         standardize: bool = False,
+        missing: str = "auto",
+        feature_weight: object = None,
         memory_limit: int | str = "auto",
         verbose: bool | str = "auto",
         random_state: RandomState = None,
@@ -90,6 +92,8 @@ class MiniBatchKMeans(Updatable):
         self.max_iter = max_iter
         self.tol = tol
         self.standardize = standardize
+        self.missing = missing
+        self.feature_weight = feature_weight
         self.memory_limit = memory_limit
         self.verbose = verbose
         self.random_state = random_state
@@ -130,13 +134,13 @@ class MiniBatchKMeans(Updatable):
         if given is None and self.init != "random" and not asked and minibatch.needs_no_epochs(rows, k, rules.metric):
             return Run(seeding.searched(rows, [k], rules.metric, rng)[0], closing=True, converged=True)
         sample = minibatch.draw_sample(rows, k, asked, rng)
-        centers = self._start(given, sample, rng)
+        centers = self._start(given, rows, sample, rng)
         return minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
 
-    def _start(self, given: np.ndarray | None, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def _start(self, given: np.ndarray | None, rows: Rows, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
         if given is not None:
-            return self.settings().metric.project(sample.transform.to_points(given))
+            return fitting.given_start(given, rows, self.settings().metric)
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
         return minibatch.searched(sample, k, self.settings().metric, rng)

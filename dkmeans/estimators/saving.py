@@ -39,6 +39,8 @@ def as_record(model: "CenterModel") -> Record:
     for name, value in model.get_params(deep=False).items():
         if isinstance(value, np.random.RandomState | np.random.Generator) or name in _UNSTORED_PARAMETERS:
             continue
+        if name == "feature_weight" and value is not None:  # It may be a mapping, or lie along some dimensions only.
+            value = model.feature_factors_ ** METRICS[model.metric].norm.exponent
         if np.ndim(value) > 0:
             arrays[_PARAMETER_ARRAY + name] = np.asarray(value, dtype=np.float64)
         else:

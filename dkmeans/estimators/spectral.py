@@ -29,7 +29,7 @@ class SpectralKMeans(CenterModel):
     n_landmarks : int or "auto", default "auto"
         From `n_clusters` to 2,048. "auto" tries several counts, and keeps the cut that is clearest and that
         the others find too. Few or repeated rows may leave fewer landmarks than asked for.
-    metric, standardize, memory_limit, verbose, random_state
+    metric, standardize, missing, feature_weight, memory_limit, verbose, random_state
         As in `KMeans`.
 
     Attributes
@@ -62,6 +62,8 @@ class SpectralKMeans(CenterModel):
         n_landmarks: int | str = "auto",
         metric: str = "euclidean",
         standardize: bool = False,
+        missing: str = "auto",
+        feature_weight: object = None,
         memory_limit: int | str = "auto",
         verbose: bool | str = "auto",
         random_state: RandomState = None,
@@ -70,6 +72,8 @@ class SpectralKMeans(CenterModel):
         self.n_landmarks = n_landmarks
         self.metric = metric
         self.standardize = standardize
+        self.missing = missing
+        self.feature_weight = feature_weight
         self.memory_limit = memory_limit
         self.verbose = verbose
         self.random_state = random_state

@@ -1,4 +1,4 @@
-"""The three norms, as the arithmetic that turns differences into a distance.
+"""The norms, as the arithmetic that turns differences into a distance.
 
 A *reduced distance* is a distance before its root: squared for L2, the distance itself for the others.
 Each norm is an empty named tuple, so that Numba compiles a kernel for it and inlines its methods.
@@ -6,7 +6,7 @@ Each norm is an empty named tuple, so that Numba compiles a kernel for it and in
 
 from typing import NamedTuple
 
-from dkmeans.kernels.vector import Vec, fma, maximum, sqrt
+from dkmeans.kernels.vector import Vec, fma, maximum, sqrt, where
 
 
 class L2(NamedTuple):
@@ -16,6 +16,24 @@ class L2(NamedTuple):
 
     def add(self, reduced: Vec, difference: Vec) -> Vec:
         return fma(difference, difference, reduced)
+
+    def join(self, a: Vec, b: Vec) -> Vec:
+        return a + b
+
+    def root(self, reduced: Vec) -> Vec:
+        return sqrt(reduced)
+
+
+class PartialL2(NamedTuple):
+    """L2 over the features that a row has: a NaN adds nothing."""
+
+    @property
+    def exponent(self) -> int:
+        return 2
+
+    def add(self, reduced: Vec, difference: Vec) -> Vec:
+        known = where(difference.is_number(), difference, difference.like(0))
+        return fma(known, known, reduced)
 
     def join(self, a: Vec, b: Vec) -> Vec:
         return a + b
@@ -55,4 +73,4 @@ class LMax(NamedTuple):
         return reduced
 
 
-Norm = L2 | L1 | LMax
+Norm = L2 | PartialL2 | L1 | LMax

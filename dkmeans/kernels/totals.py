@@ -18,7 +18,7 @@ _MAX_CANCELLATION = 1e4
 class Totals:
     """Totals of different rows add up. So do the totals of one pass and the changes in the next."""
 
-    sums: np.ndarray  # (k, d), weighted
+    sums: np.ndarray  # (k, d), weighted; for rows with gaps, d more columns hold the weight behind each sum
     tallies: np.ndarray  # (k, 4): the properties below
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -35,6 +35,12 @@ class Totals:
         if 2 * len(clusters) > len(self.sums):  # Not worth the memory of a copy.
             return Totals, (self.sums, self.tallies)
         return _among_zeros, (len(self.sums), clusters, self.sums[clusters], self.tallies[clusters])
+
+    def by_feature(self, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sums, and the weights to divide them by: one a cluster, or for rows with gaps one a sum."""
+        if self.sums.shape[1] == n_features:
+            return self.sums, self.weights[:, None]
+        return self.sums[:, :n_features], self.sums[:, n_features:]
 
     @property
     def sizes(self) -> np.ndarray:

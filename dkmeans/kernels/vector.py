@@ -97,6 +97,10 @@ class Vec:
         """The bits of these integers, cut into integers of another width."""
         return Vec(builder().bitcast(self.raw, ir.VectorType(kind, self.lanes * self.kind.width // kind.width)))
 
+    def is_number(self) -> Vec:
+        """Whether each float is not NaN."""
+        return Vec(builder().fcmp_ordered("ord", self.raw, self.raw))
+
     def mask(self) -> Vec:
         """These truth values as the low bits of one integer."""
         return Vec(builder().bitcast(self.raw, ir.IntType(self.lanes))).cast("zext", I64)

@@ -35,7 +35,7 @@ def describe(model: Model, data: Data, memory_limit: int | str, k: int, weights:
     areas = CellAreas.of(data)
     with rows_for(model, data, memory_limit, weights=weights, output_bytes=_BYTES_A_ROW, records=3) as rows:
         found = rows.reduce_shards(
-            inspecting.describe, inspecting.Describing(model.labeller(), k, data.n_features, areas)
+            inspecting.describe, inspecting.Describing(model.labeller(), k, rows.n_features, areas)
         )
     profiles = found.profiles
     with np.errstate(invalid="ignore"):  # A cluster with no rows has no means.
@@ -47,6 +47,7 @@ def describe(model: Model, data: Data, memory_limit: int | str, k: int, weights:
         }
         deviations = np.sqrt(profiles.squares / profiles.weights)
     means = np.where(profiles.weights > 0, profiles.means, np.nan)
+    means, deviations = map(model.transform.widen, (means, deviations))
     names = [f"{name}_{figure}" for name in data.schema.labels() for figure in ("mean", "std")]
     by_feature = pandas.DataFrame(np.stack([means, deviations], axis=2).reshape(k, -1), columns=names)
     table = pandas.DataFrame(figures | ({"area_km2": found.areas} if areas else {}))

@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +13,15 @@ from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import check_enough_rows
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Run
-from dkmeans.algorithms.standardizing import standardized
+from dkmeans.algorithms.standardizing import measure_features, standardized
 from dkmeans.data import Data, FeatureSchema
 from dkmeans.engine import Rows, Transform, open_rows
-from dkmeans.model.parameters import check_size
+from dkmeans.model.missing import AbsentFeaturesError, count_complete, watched
+from dkmeans.model.parameters import check_size, feature_weights
 from dkmeans.model.progress import progress
 from dkmeans.model.record import Fit, Model
+
+T = TypeVar("T")
 
 # Random starts are poor, so "auto" makes several.
 _RANDOM_RUNS = 10
@@ -32,20 +35,44 @@ class Settings:
     standardize: bool
     memory_limit: int | str
     verbose: bool | str
+    missing: str
+    feature_weight: object
 
 
-@contextmanager
-def training_rows(data: Data, settings: Settings, *, k: int, n_centers: int, weights: object = None) -> Iterator[Rows]:
-    """The rows of `data` for a fit: kept between passes, standardized if asked, and with a progress bar.
+def on_training_rows(
+    function: Callable[[Rows], T], data: Data, settings: Settings, *, k: int, n_centers: int, weights: object = None
+) -> T:
+    """Call `function` with the rows of `data` for a fit: kept between passes, transformed, and with a progress bar.
 
     `k` is the most clusters of any run, and `n_centers` the centers of all the runs that share a pass.
     """
     check_size(k, data.n_features)
     check_enough_rows(math.prod(data.shape), k)
-    transform = Transform(directions=settings.metric.directions)
-    rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
-    with rows, progress(rows, settings.verbose):
-        yield rows.through(standardized(rows, transform.directions)) if settings.standardize else rows
+    stretch = settings.metric.stretch(feature_weights(settings.feature_weight, data))
+    transform = Transform(directions=settings.metric.directions, stretch=stretch, missing=settings.missing)
+
+    def attempt(transform: Transform, passes: int) -> T:
+        rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
+        rows.progress.passes += passes
+        with rows, progress(rows, settings.verbose):
+            checked = rows if transform.has_gaps else watched(rows, data, settings.memory_limit)
+            return function(_measured(checked, settings) if settings.standardize or transform.has_gaps else checked)
+
+    try:
+        return attempt(transform, 0)
+    except AbsentFeaturesError as absent:
+        used, passes = absent.used, absent.passes
+    return attempt(replace(transform, used=used), passes)
+
+
+def _measured(rows: Rows, settings: Settings) -> Rows:
+    """The rows under a transform that knows their features' means and deviations. One pass."""
+    transform, moments = rows.transform, measure_features(rows)
+    if not moments.weights.all():
+        raise AbsentFeaturesError(moments.weights > 0, rows.passes)
+    if transform.has_gaps:
+        transform = replace(transform, usual=transform.widen(moments.mean_and_variance()[0]))
+    return rows.through(standardized(transform, moments) if settings.standardize else transform)
 
 
 def count_runs(init: object, n_init: int | str) -> int:
@@ -55,6 +82,14 @@ def count_runs(init: object, n_init: int | str) -> int:
     if n_init == "auto":
         return _RANDOM_RUNS if init == "random" else 1
     return int(n_init)
+
+
+def given_start(given: np.ndarray, rows: Rows, metric: Metric) -> np.ndarray:
+    """The points to start from, for centers in the input's units."""
+    if np.isnan(rows.transform.narrow(given[0])).any():
+        rows.map_reduce(count_complete, None)  # Any pass will do to find the features that no row has.
+        raise ValueError("The initial centers contain NaN in a feature that the data has.")
+    return metric.project(rows.transform.to_points(given))
 
 
 def seed(rows: Rows, ks: Sequence[int], init: str, metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
@@ -114,8 +149,8 @@ def of_centers(centers: ArrayLike, metric: Metric) -> Fit:
 
 
 def warn_of_missing(fit: Fit) -> None:
-    """Warn of rows that were left out, unless the caller has said what marks them."""
-    if fit.n_missing and fit.model.schema.nodata is None:
+    """Warn of rows that were left out, unless the caller has said what marks them or what to do with them."""
+    if fit.n_missing and fit.model.schema.nodata is None and fit.model.transform.missing == "auto":
         reason = "are missing or all zero" if fit.model.metric.directions else "hold missing values"
         warnings.warn(f"{fit.n_missing:,} rows {reason}; they are left out and labelled -1.", stacklevel=3)
 

@@ -17,6 +17,9 @@ MAX_CENTER_VALUES = 1 << 27
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
+MISSING = ("auto", "drop", "partial")
+# A cosine of latitude may round to this share of the largest weight below zero.
+_ROUNDING = 1e-6
 INITS = ("k-means||", "k-means++", "random")
 
 
@@ -48,18 +51,31 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "max_iter": (_COUNT, _is_count),
     "tol": ("a number of at least 0", lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf),
     "standardize": ("True or False", _is_flag),
+    "missing": ("'auto', 'drop' or 'partial'", lambda value: isinstance(value, str) and value in MISSING),
     "memory_limit": ("", lambda value: _is_auto(value) or parse_limit(value) >= 0),
     "checkpoint": ("a path", lambda value: value is None or isinstance(value, str | os.PathLike)),
     "callback": ("a function", lambda value: value is None or callable(value)),
     "verbose": ("'auto', True or False", lambda value: _is_auto(value) or isinstance(value, int | np.bool_)),
 }
-PARAMETERS = {*_RULES, "random_state"}
+PARAMETERS = {*_RULES, "feature_weight", "random_state"}
 
 
 def check_parameters(parameters: Mapping[str, object]) -> None:
     for name, value in parameters.items():
         if name in _RULES and not _RULES[name][1](value):
             raise ParameterError(Parameter(name), f" must be {_RULES[name][0]}; got {value!r}.")
+    if parameters.get("missing") == "partial" and (metric := parameters["metric"]) != "euclidean":
+        raise ParameterError(Parameter("missing", "partial"), " has no meaning for ", Parameter("metric", metric), ".")
+
+
+def feature_weights(given: object, data: Data) -> np.ndarray | None:
+    """The parameter `feature_weight`, as a weight for each feature of `data`."""
+    if given is None:
+        return None
+    weights = data.schema.align(given, "feature_weight")
+    if not (np.isfinite(weights).all() and weights.max() > 0 and weights.min() >= -_ROUNDING * weights.max()):
+        raise ParameterError(Parameter("feature_weight"), " must be finite, not negative, and not all zero.")
+    return weights.clip(min=0)
 
 
 def check_size(k: int, n_features: int) -> None:
@@ -80,7 +96,8 @@ def given_centers(init: object, k: int, data: Data) -> np.ndarray | None:
             f"The shape of the initial centers {centers.shape} does not match the number of clusters "
             f"and of features, {(k, n_features)}."
         )
-    if not np.isfinite(centers).all():
+    absent = np.isnan(centers).all(axis=0)  # Such a feature may be set aside, as in the fit that these come from.
+    if absent.all() or not (np.isfinite(centers).all(axis=0) | absent).all():
         raise ValueError("The initial centers contain NaN or infinity.")
     order = match(data.schema, FeatureSchema(keys=tuple(map(str, getattr(init, "columns", ())))))
     return centers if order is None else centers.take(order, axis=1)

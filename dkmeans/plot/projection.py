@@ -19,18 +19,16 @@ class Projection:
     place: Callable[[np.ndarray], np.ndarray]  # where centers go, given in the input's units
 
 
-def project(values: np.ndarray, transform: Transform, names: Sequence[str], n_axes: int) -> Projection:
+def project(points: np.ndarray, transform: Transform, names: Sequence[str], n_axes: int) -> Projection:
     """The features themselves if the axes can hold them, and otherwise their principal components."""
-    points = transform.to_points(values.astype(np.float64))
-    if transform.directions:
-        points /= np.linalg.norm(points, axis=1, keepdims=True)
     if len(names) > n_axes:
         return _principal_components(points, transform, n_axes)
+    values = transform.narrow(transform.to_input(points))
     if len(names) == n_axes:
-        return Projection(names, transform.to_input(points), lambda centers: centers)
+        return Projection(names, values, transform.narrow)
     if n_axes == 3:
         raise ValueError(f"3-D axes need at least three features, and the data has {len(names)}.")
-    return _histogram(transform.to_input(points)[:, 0], names[0])
+    return _histogram(values[:, 0], names[0], transform)
 
 
 def _principal_components(points: np.ndarray, transform: Transform, n_axes: int) -> Projection:
@@ -45,11 +43,11 @@ def _principal_components(points: np.ndarray, transform: Transform, n_axes: int)
     return Projection(names, rows, lambda centers: (transform.to_points(centers) - mean) @ components.T)
 
 
-def _histogram(values: np.ndarray, name: str) -> Projection:
+def _histogram(values: np.ndarray, name: str, transform: Transform) -> Projection:
     """Each row goes on top of the earlier ones in its bin, and the centers on the baseline."""
     bins = np.digitize(values, np.linspace(values.min(), values.max(), _BINS + 1)[1:-1])
     order = np.argsort(bins, kind="stable")
     heights = np.empty(len(values))
     heights[order] = np.arange(1, len(values) + 1) - np.searchsorted(bins[order], bins[order])
     rows = np.column_stack([values, heights])
-    return Projection([name, "rows drawn"], rows, lambda centers: np.pad(centers, [(0, 0), (0, 1)]))
+    return Projection([name, "rows drawn"], rows, lambda centers: np.pad(transform.narrow(centers), [(0, 0), (0, 1)]))

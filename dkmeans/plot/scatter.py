@@ -112,8 +112,13 @@ def _stage(model: Any, sample: Sample, ax: Any) -> tuple[Any, Projection]:
     """Named axes, and the way onto them."""
     n_features = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"feature {number}" for number in range(n_features)])
-    ax = ax or new_axes("3d" if n_features == 3 else None)
-    projection = project(sample.values, sample.transform, list(names), 3 if ax.name == "3d" else 2)
+    ax = ax or new_axes("3d" if sample.values.shape[1] == 3 else None)
+    projection = project(
+        sample.kernel.take(slice(None)),
+        sample.transform,
+        sample.transform.narrow(np.array(names)).tolist(),
+        3 if ax.name == "3d" else 2,
+    )
     name_axes(ax, *projection.names)
     if ax.name == "3d":
         ax.computed_zorder = False  # Or the rows would bury the centers.

@@ -3,7 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators import KMeans
 from dkmeans.model import fitting
 from dkmeans.model.parameters import check_parameters, check_size, generator
+from dkmeans.model.record import Fit
 from dkmeans.selection.choice import bend
-from dkmeans.selection.scoring import score
+from dkmeans.selection.scoring import Scores, score
 from dkmeans.selection.sweep import Sweep
 
 # Every pass measures every k, so the work grows with the square of a range's length.
@@ -85,13 +86,17 @@ def elbow(
     rules = Rules(settings.metric, largest.max_iter, largest.tol, renumber=True, least_gain=_GAIN_OF_TOL * largest.tol)
     data, rng = open_like(None, X, weights=sample_weight), generator(largest.random_state)
     check_size(sum(ks), data.n_features)
-    with fitting.training_rows(data, settings, k=ks[-1], n_centers=sum(ks) * n_runs, weights=sample_weight) as rows:
-        if largest.init != "random":
-            rules = replace(rules, least_payoffs=seeding.least_payoffs(rows, ks, settings.metric, largest.tol))
+
+    def sweep(rows: Rows) -> tuple[list[Run], Scores, list[Fit]]:
         fitter = _Fitter(rows, rules, str(largest.init), n_runs, rng)
         runs = fitter.without_rises(fitter.restart(ks) if method == "restart" else fitter.merge(ks))
         scores = score(rows, [run.result for run in runs], settings.metric, rng)
-        fits = [fitting.summarize(data, rows, run, settings.metric) for run in runs]
+        return runs, scores, [fitting.summarize(data, rows, run, settings.metric) for run in runs]
+
+    n_centers = sum(ks) * n_runs
+    runs, scores, fits = fitting.on_training_rows(
+        sweep, data, settings, k=ks[-1], n_centers=n_centers, weights=sample_weight
+    )
     for model, fit in zip(models, fits, strict=True):
         model.adopt(fit)
     fitting.warn_of_missing(fits[-1])

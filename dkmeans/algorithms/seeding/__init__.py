@@ -40,8 +40,8 @@ _MAX_PASSES = 8
 
 
 def is_large(rows: Rows, k: int, metric: Metric) -> bool:
-    """Whether `k` centers are grown, and not searched for. Only dense rows can grow them."""
-    if k < _LEAST_GROWN or rows.n_entries is not None:
+    """Whether `k` centers are grown, and not searched for. Only dense rows without gaps can grow them."""
+    if k < _LEAST_GROWN or rows.n_entries is not None or rows.transform.has_gaps:
         return False
     if sample_limit(rows, k) < min(_SEARCHABLE_ROWS_A_CENTER * k, rows.size):
         return True  # Under another norm the grown centers are a worse start, but better than a thin sample's.
@@ -87,7 +87,7 @@ def _search_sample(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random
     sample, tasks = weighted_candidates(rows, max(ks), metric, rng), start_tasks(rows, ks, metric, rng)
     found = dict(enumerate(rows.parallel(starts.search, sample, tasks)))
     correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * max(ks)
-    creeping = list(found) if correctable and not sample.complete else []
+    creeping = list(found) if correctable and not (sample.complete or rows.transform.has_gaps) else []
     while creeping and rows.passes < _MAX_PASSES:
         measured = metric.measure(rows, {n: found[n] for n in creeping})
         runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in creeping])

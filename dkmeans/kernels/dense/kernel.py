@@ -18,7 +18,7 @@ from dkmeans.kernels.totals import RunningTotals
 from dkmeans.kernels.update import Bias, Stopping
 
 # Sums of squares of larger values may overflow.
-_LARGEST = 1e150
+LARGEST = 1e150
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class DenseKernel:
 
     def take_stored(self, rows: np.ndarray) -> np.ndarray:
         values = self.points.values.view(np.float16) if self.points.values.dtype.names else self.points.values
-        taken, largest = values.take(rows, axis=0), np.float64(_LARGEST if self.points.factors is None else np.inf)
+        taken, largest = values.take(rows, axis=0), np.float64(LARGEST if self.points.factors is None else np.inf)
         if not -largest < taken.min(initial=0) <= taken.max(initial=0) < largest:
             raise exact.NotFiniteError(int((np.abs(values) < largest).all(axis=1).argmin()))
         return taken

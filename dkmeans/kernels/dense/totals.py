@@ -8,7 +8,7 @@ from dkmeans.kernels.dense.exact import steps_over_row
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.totals import RunningTotals
-from dkmeans.kernels.vector import F64, Array, Variable, Vec, concatenate, emitted, fma, full, when
+from dkmeans.kernels.vector import F64, Array, Variable, Vec, concatenate, emitted, fma, full, when, where
 
 
 @emitted()
@@ -17,14 +17,19 @@ def enter(points: Points, row: Vec, centers: Array, label: Vec, sign: Vec, runni
     weight = Variable(sign)
     with when(points.weights.shape[0] > 0):
         weight.value = sign * points.weights[row]
-    sums, tallies = (cast(Array, part)[label] for part in running)
+    # An accumulator for rows with gaps has a third part, the weight behind each sum.
+    sums, tallies, *for_gaps = (cast(Array, part)[label] for part in running)
     read = points.reader([row])
     for lanes, steps in steps_over_row(centers.shape[1]):
         squares = Variable(full(lanes, 0, F64))
         for features in steps:
             x = read(features)
-            sums.store(features.start, fma(x, weight.value, sums.load(features.start, lanes)))
             difference = x - features.of(centers[label])
+            for present in for_gaps:
+                has, zero = x.is_number(), x.like(0)
+                present.store(features.start, present.load(features.start, lanes) + where(has, weight.value, zero))
+                x, difference = where(has, x, zero), where(has, difference, zero)
+            sums.store(features.start, fma(x, weight.value, sums.load(features.start, lanes)))
             squares.value = fma(difference, difference, squares.value)
         terms = sign, weight.value, squares.value.fold(Vec.__add__) * weight.value, sign.like(0)
         tallies.store(0, tallies.load(0, 4) + concatenate([term.splat(1) for term in terms]))

@@ -21,7 +21,9 @@ def cannot_standardize() -> ParameterError:
     return ParameterError(
         "Sparse rows cannot be taken with ",
         Parameter("standardize", True),
-        ", as centering would fill them in. StandardScaler(with_mean=False) gives the same Euclidean clusters.",
+        ", as centering would fill them in, nor with ",
+        Parameter("feature_weight"),
+        ". Scale their columns instead: StandardScaler(with_mean=False) gives the Euclidean clusters of the first.",
     )
 
 
