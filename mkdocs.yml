@@ -7,6 +7,7 @@ nav:
   - index.md
   - inputs.md
   - cubes.md
+  - sparse.md
   - choosing-k.md
   - plots.md
   - distances-and-shapes.md

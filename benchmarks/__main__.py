@@ -26,6 +26,8 @@ SUITES = {
     "choice": "choosing",
     "public_choice": "choosing",
     "sweeps": "choosing",
+    "sparse": "sparse",
+    "sparse_memory": "sparse",
     "shapes": "quality",
     "features": "features",
     "formats": "inputs",

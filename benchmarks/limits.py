@@ -34,7 +34,7 @@ print(time.perf_counter() - start)
 """
 
 
-def _python(script: str, *arguments: object, **environment: str) -> list[str]:
+def run_python(script: str, *arguments: object, **environment: str) -> list[str]:
     command = [sys.executable, "-c", script, *map(str, arguments)]
     return subprocess.check_output(command, env=os.environ | environment, text=True).strip().splitlines()
 
@@ -58,7 +58,7 @@ def _fit_and_label(setting: Setting, n: int, d: int, k: int, limit: str) -> Row:
     small, output = (_large_store(setting.scratch / f"warm-{n}.zarr", 300_000, d, k), setting.scratch / f"out-{n}.zarr")
     for source in small, _large_store(setting.scratch / f"{n}.zarr", n, d, k):
         options = "-k", k, "--seed", 0, "--memory-limit", limit, "-o", output, "--overwrite"
-        *summary, figures = _python(FIT_AND_LABEL, "fit", source, *options)
+        *summary, figures = run_python(FIT_AND_LABEL, "fit", source, *options)
     case = f"{n:,} x {d} ({n * d * 4 / 1e9:.3g} GB), k={k}"
     return {"case": case, "limit": limit, "passes": json.loads("".join(summary))["n_passes"], **json.loads(figures)}
 
@@ -77,9 +77,9 @@ def first_fit(setting: Setting) -> Iterator[Row]:
     """A default fit of 50,000 rows with no compiled code on disk, and again in a new process."""
     for d, k in (16, 8), (64, 64):
         cache = {"NUMBA_CACHE_DIR": str(setting.scratch / f"cache-{d}")}
-        first, later = (float(_python(FIRST_FIT, d, k, **cache)[0]) for _ in range(2))
+        first, later = (float(run_python(FIRST_FIT, d, k, **cache)[0]) for _ in range(2))
         yield {"case": f"d={d}, k={k}", "first fit, s": first, "in a later process, s": later}
     yield {
         "case": "`dkmeans --help`",
-        "in a later process, s": timed(_python, "import dkmeans.cli; dkmeans.cli.main()", "--help").seconds,
+        "in a later process, s": timed(run_python, "import dkmeans.cli; dkmeans.cli.main()", "--help").seconds,
     }

@@ -24,13 +24,21 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*FINDINGS, "quickstart", "scheduler"}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*FINDINGS, "quickstart", "scheduler", "topics"}
 
 
 @pytest.mark.parametrize("name", FINDINGS)
 def test_an_example_finds_its_clusters_and_draws_them(name):
     assert FINDINGS[name](runpy.run_path(str(EXAMPLES / f"{name}.py")))
     assert plt.imread(f"output/{name}.png").std() > 0
+
+
+def test_the_topics_are_printed_with_their_words_and_texts(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["topics.py"])
+    runpy.run_path(str(EXAMPLES / "topics.py"))
+    topics = capsys.readouterr().out.strip().split("\n\n")
+    assert len(topics) == 12
+    assert any("filter" in words and "filter" in text.lower() for words, text, *_ in map(str.splitlines, topics))
 
 
 def test_the_quickstart_runs_on_its_own_cluster():

@@ -1,5 +1,6 @@
 """What works on dense rows works on sparse ones, and gives the same."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -123,3 +124,28 @@ def test_a_million_features_take_a_few_copies_of_the_centers():
     tracemalloc.stop()
     assert reference.adjusted_rand_score(truth, model.labels_) == 1
     assert peak < 16e6 + 6 * model.cluster_centers_.nbytes
+
+
+@pytest.mark.filterwarnings("ignore:.*all zero")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_calls_after_a_fit_give_what_they_give_for_dense_rows(metric, tmp_path):
+    dense = topics(n=200, d=300)[0].toarray() * np.random.default_rng(0).random((200, 300))
+    dense[5] = 0
+    model, X = KMeans(6, metric=metric, random_state=0).fit(dense), sp.csr_array(dense)
+    for n in None, 3:
+        np.testing.assert_allclose(model.nearest(X, n), model.nearest(dense, n))
+    np.testing.assert_array_equal(model.exemplars(X, 4), model.exemplars(dense, 4))
+    np.testing.assert_allclose(model.describe(X), model.describe(dense), atol=1e-12)
+    assert model.score(X) == pytest.approx(model.score(dense))
+    model.predict_to(X, tmp_path / "labels.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "labels.npy"), model.labels_)
+    for fitted in model, MiniBatchKMeans(6, metric=metric, random_state=0).fit(dense):
+        ours, theirs = (copy.deepcopy(fitted).partial_fit(each[:50]) for each in (X, dense))
+        np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
+
+
+def test_wide_centers_take_an_update():
+    X, truth = topics()
+    model = KMeans(6, random_state=0).fit(X[:600]).partial_fit(X[600:])
+    assert reference.adjusted_rand_score(truth, model.predict(X)) == 1
+    np.testing.assert_allclose(model.cluster_centers_[0], X[model.predict(X) == 0].mean(axis=0), atol=1e-12)
