@@ -29,6 +29,7 @@ class Cube:
     descriptions: Names | None = None  # of the positions along "band"
     variables: Names | None = None  # if it is a stack of them along its first axis
     with_alpha: "Cube | None" = None  # if an alpha band is taken as a mask: the cube that has it as a band
+    flags: bool = False  # whether its values are flags, which are no feature by default
     listed: bool = False  # whether the caller put it in its group, which makes it a feature by default
 
     @classmethod
@@ -66,6 +67,7 @@ class Cube:
         """With the dimensions, coordinates, CRS and attributes of bands that `array` has."""
         crs = array.attrs.get("grid_mapping", array.encoding.get("grid_mapping"))
         cube = replace(self, dims=tuple(map(str, array.dims)), coords=array.coords.to_dataset(), crs=crs)
+        cube = replace(cube, flags=bool({"flag_values", "flag_masks", "flag_meanings"} & array.attrs.keys()))
         if isinstance(descriptions := array.attrs.get("long_name"), tuple | list):
             cube = replace(cube, descriptions=tuple(map(str, _by_band(array, descriptions))) or None)
         if not {"scales", "offsets"} & array.attrs.keys():  # rioxarray's, for bands that are packed differently

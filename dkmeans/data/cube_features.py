@@ -1,7 +1,7 @@
 """Choosing the features of a cube or a group."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -190,7 +190,7 @@ def _recall_variables(group: Group, training: FeatureSchema) -> Features:
             return [name for dim in training.dims for name in (variables if dim == VARIABLE else [dim])]
     names: list = list(training.names or ())
     among = {_full_name(group, name) for name in names} & group.keys()
-    if among or (names and len(group) > 1 and (training.features is None or VARIABLE in training.dims)):
+    if among or (names and len(_topmost(group)) > 1 and (training.features is None or VARIABLE in training.dims)):
         return names
     return training.features if len(group) > 1 else None
 
@@ -203,17 +203,23 @@ def _full_name(group: Group, name: int | str) -> int | str:
     return paths[0] if len(paths) == 1 else name
 
 
+def _topmost(names: Collection[str]) -> list[str]:
+    """Variables of subgroups are meant only where the root has none."""
+    return [name for name in names if "/" not in name] or list(names)
+
+
 def _having(group: Group, wanted: list) -> list[str]:
     """The variables that are meant where none is named: the only one, or those with the wanted dimensions."""
-    names = [name for name in group if "/" not in name] or list(group)
-    if len(group) == 1 or (names and group[names[0]]().listed):
-        return names
-    if not wanted or _are_positions(wanted):
+    names = _topmost(group)
+    if names and group[names[0]]().listed:
+        return list(group)
+    if len(group) == 1 or not wanted or _are_positions(wanted):
         having = names if len(names) == 1 else []
     else:
         cubes = {name: variable() for name, variable in group.items()}
         having = [name for name, cube in cubes.items() if set(wanted) <= set(cube.dims or ())]
-        having = having or [name for name, cube in cubes.items() if set(wanted) & _names_in(cube)]
+        having = [name for name in having if not cubes[name].flags] or having
+        having = _topmost(having or [name for name, cube in cubes.items() if set(wanted) & _names_in(cube)])
         if not having:
             find(wanted, list(group), "variable")
     if not having:

@@ -110,7 +110,8 @@ def _open(source: object, options: dict, training: FeatureSchema | None) -> Data
         )
     if isinstance(source, list | tuple) and source and _is_an_input(source[0]):
         return _open_many(source, options | _features_of_each(source, options.get("features")), training)
-    origin, locations = discover(source, options.get("storage_options"), options.get("csv"))
+    expected = (training.names or training.keys or ()) if training else ()
+    origin, locations = discover(source, options.get("storage_options"), options.get("csv"), expected)
     location = locations[0] if locations and not isinstance(source, Mapping) else None
     if isinstance(origin, list):
         data = _open_many(origin, options, training)

@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from dkmeans.data.cells import Column, as_array
+from dkmeans.data.cells import UNKNOWN, Column, as_array
 from dkmeans.data.dataset import Data
 from dkmeans.data.decoder import Decoder, Encoding, runs_of
 from dkmeans.data.matching import find
@@ -58,12 +59,12 @@ def _recall(table: Table, training: FeatureSchema) -> Features:
 def _default(table: Table, aside: Names) -> tuple[list[Column], Names]:
     """The columns of numbers, and apart from them those whose numbers are ids, codes or dates."""
     names = [name for name in table.names if name not in table.index and name not in aside]
-    if len(set(names)) < len(names):
-        find(
-            [name for name, dtype in zip(table.names, table.dtypes, strict=True) if dtype is not None],
-            table.names,
-            "column",
-        )
+    if twice := {
+        name for name, count in Counter(names).items() if count > 1
+    }:  # Only columns of numbers need a name of their own.
+        dtypes = zip(table.names, table.dtypes, strict=True)
+        find([name for name, dtype in dtypes if dtype is not None and dtype != UNKNOWN], table.names, "column")
+        names = [name for name in names if name not in twice]
     described = table.describe(names, chosen=False)
     columns = [column for column in described if column]
     suspects = [

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dkmeans.cli import main
-from dkmeans.data import open_data
+from dkmeans.data import open_data, reopen
 
 CLEAN = "a,b\n1.5,2\n3,4\n5,6\n"
 
@@ -37,6 +37,8 @@ CLEAN = "a,b\n1.5,2\n3,4\n5,6\n"
         CLEAN.replace(",", ", "),
         CLEAN + ",\n,\n",
         CLEAN + "#DIV/0!,7\n",
+        CLEAN.replace("a,b", "a,a").replace("\n3", "\n\t\n3"),
+        "tags,a,b\nx;y,1.5,2\nx;z,3,4\ny;z,5,6\n",
         "a;b\n1,5;2\n3;4\n5;6\n",
         "1,5;2,0\n3,0;4,0\n5,0;6,0\n",
         "sep=;\ntime;a;b\n18.00.00;1,5;2\n19.00.00;3;4\n20.00.00;5;6\n",
@@ -56,6 +58,7 @@ def test_dialects_give_the_clean_result(rows, tmp_path, text):
     [
         ("a\n1,5\n3,5\n", "decimal commas"),
         (CLEAN + "oops,7\n", "'oops'"),
+        (CLEAN.replace("b\n", "b\n<0.1,<0.1\n"), "'<0.1'"),
         ("a;b\n1,234;2\n3,456;4\n", "'1,234'.*decimal_separator"),
         ("a,b\n1.5 kg,2\n3 kg,4\n", "'a'.*unit"),
         ('a,b\n1.5,2\n"1,5",4\n3.5,4\n', "'1,5'"),
@@ -96,6 +99,7 @@ def test_the_option_settles_whether_a_line_of_numbers_is_a_header(rows, tmp_path
         open_data(path)
     assert_array_equal(rows(open_data(path, csv={"header": True})), X)
     assert_array_equal(rows(open_data(path, csv={"header": False})), [list(names), *X])
+    assert_array_equal(rows(reopen(path, open_data(path, csv={"header": True}).schema)), X)
 
 
 @pytest.mark.parametrize(

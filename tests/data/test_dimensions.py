@@ -47,6 +47,8 @@ def test_dimensions_are_flattened_in_the_order_listed(rows, tmp_path, series, fe
 @pytest.mark.parametrize("features", ["time", ["variable", "time"], ["red", "nir", "time"], ["time", "red", "nir"]])
 def test_variables_are_crossed_with_a_dimension(rows, series, features):
     dataset = series.to_dataset("band").assign(height=series[0, 0].drop_vars(["time", "band"]))
+    if "red" not in features:
+        dataset["quality"] = dataset.red.astype("u1").assign_attrs(flag_masks=[1, 2])
     dataset["nir"] = (2 * dataset.nir).assign_attrs(scale_factor=0.5)
     dataset.nir.encoding["dtype"] = float
     data, expected = open_data(dataset, features=features), flat(series, PROFILE[:: 1 if features[0] == "time" else -1])

@@ -64,6 +64,13 @@ def test_tables_are_read_from_s3(rows, s3, stored, frame, expected, form):
     assert_array_equal(rows(open_data(url, storage_options=s3.storage_options)), expected)
 
 
+def test_only_columns_of_text_may_share_a_name(rows):
+    frame = pd.DataFrame([[1, "x", "y", 2]], columns=["a", "t", "t", "b"])
+    assert rows(frame).tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match="more than one column named 'a'"):
+        open_data(frame.set_axis(list("atua"), axis=1))
+
+
 def test_mixed_columns_get_the_narrowest_exact_dtype(rows):
     frame = pd.DataFrame({"a": np.uint8([255]), "b": np.int8([-1]), "c": [True]})
     assert_array_equal(rows(frame), np.int16([[255, -1, 1]]), strict=True)

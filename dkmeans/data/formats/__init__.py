@@ -78,12 +78,12 @@ def is_known(value: object) -> bool:
 
 
 def discover(
-    source: object, storage_options: Mapping | None = None, csv: Mapping | None = None
+    source: object, storage_options: Mapping | None = None, csv: Mapping | None = None, expected: Names = ()
 ) -> "tuple[Origin | list[str], Names]":
     """What `source` offers, or the paths that a folder or a glob stands for; and the paths or URLs that it names."""
     if isinstance(source, str | os.PathLike):
         location = Location.of(source, dict(storage_options or {}))
-        origin = _from_path(location, csv)
+        origin = _from_path(location, csv, expected)
         if csv is not None and not isinstance(origin, list) and not getattr(origin, "untyped", False):
             raise ParameterError(Parameter("csv"), f" applies to a .csv, .tsv or .txt file, and {location} is none.")
         return origin, (str(location),)
@@ -100,7 +100,8 @@ def discover(
         if is_a(source, *kind):
             place = import_module(f"{__name__}.zarr_reader").place_of(source) if kind[0] == "zarr" else None
             return _opener(opener)(source), (str(place),) if place else ()
-    return Cube(in_memory(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source))), ()
+    array = np.asanyarray(source)  # A variable of netCDF4 gives a masked array.
+    return Cube(in_memory(array if np.ma.isMaskedArray(array) else np.asarray(array))), ()
 
 
 def only_array(source: object, storage_options: Mapping | None) -> tuple[Cube | None, Names]:
@@ -128,7 +129,7 @@ def _from_dict(entries: dict, storage_options: Mapping | None) -> tuple[Group, N
     return group, tuple(location for _, locations in opened for location in locations)
 
 
-def _from_path(location: Location, csv: Mapping | None) -> "Origin | list[str]":
+def _from_path(location: Location, csv: Mapping | None = None, expected: Names = ()) -> "Origin | list[str]":
     if (matches := folders.matching(location)) is not None:
         return matches
     if (inner := _INNER_PATH.fullmatch(location.url)) and folders.is_file(file := Location(inner[1], location.options)):
@@ -137,7 +138,7 @@ def _from_path(location: Location, csv: Mapping | None) -> "Origin | list[str]":
         return _from_path(location / "X", None)
     if location.suffix in FILES and folders.is_file(location):
         opener = FILES[location.suffix]
-        return _opener(opener)(location.pinned(), **({"options": csv} if opener == FILES[".csv"] else {}))
+        return _opener(opener)(location.pinned(), *((csv, expected) if opener == FILES[".csv"] else ()))
     if store := folders.opener_of(location):
         return _opener(store)(location)
     if folders.is_file(location):

@@ -43,7 +43,7 @@ def find_header(lines: list[list[str]], stated: bool | None, file: str) -> tuple
 
     above = range(int(np.argmax(full)) if full.any() else lower.start + 1)
     counts = [fits[at] * len(set(cells[at, numeric & words[at]])) for at in above]
-    if 2 * max(counts, default=0) > numeric.sum():
+    if any(counts) and 2 * words[np.argmax(counts), numeric].sum() > numeric.sum():
         top, headed = int(np.argmax(counts)), True
     else:
         top, headed = int(np.argmax(fits & ~remarks)), bool(stated) or not numeric.any()
@@ -56,6 +56,7 @@ def find_header(lines: list[list[str]], stated: bool | None, file: str) -> tuple
         return None, top, width
     below = top + 1
     units = below < len(lines) - 1 and words[below, numeric].any() and not numbers[below, numeric].any()
+    units = units and not any(cell.startswith(("<", ">")) for cell in cells[below, numeric])  # as for traces
     return cells[top].tolist(), below + int(units), width
 
 

@@ -58,7 +58,7 @@ class CsvLayout:
                 lenient = "encoding" not in self.options and encoding.startswith("utf-8")
                 with io.TextIOWrapper(file, encoding, "dkmeans.cp1252" if lenient else "strict") as text:
                     yield _from_line(text, self.skip)
-        except (UnicodeError, EOFError, csv.Error) as error:
+        except (UnicodeError, LookupError, EOFError, csv.Error) as error:
             raise ValueError(f"Cannot read {self.location}: {error}") from None
 
     def pieces(self, size: int) -> Iterator[str]:
@@ -82,7 +82,9 @@ class CsvLayout:
     def tidy(self, text: str) -> str:
         """Without the spaces that are all of a line or, where spaces separate, that only align."""
         if self.delimiter != " ":
-            return re.sub(r"\n +(?=\n|$)", "\n", f"\n{text}")[1:] if " " in text else text
+            blanks = " \t".replace(self.delimiter, "")
+            spaced = any(blank in text for blank in blanks)
+            return re.sub(rf"\n[{blanks}]+(?=\n|$)", "\n", f"\n{text}")[1:] if spaced else text
         aligned = any(blank in f"\n{text}\n" for blank in ("  ", "\t", "\n ", " \n"))
         return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text)) if aligned else text
 
@@ -93,7 +95,8 @@ def _from_line(text: io.TextIOWrapper, number: int) -> io.TextIOWrapper:
     return text
 
 
-def find_layout(location: Location, given: Mapping) -> CsvLayout:
+def find_layout(location: Location, given: Mapping, expected: Names) -> CsvLayout:
+    """A line that holds the `expected` names, which are a model's, is the header even if they are numbers."""
     options = {_ALIASES.get(name, name): value for name, value in given.items()}
     if options.get("header") not in (None, True, False):
         raise ParameterError(Parameter("csv"), f" takes true or false for 'header'; got {options['header']!r}.")
@@ -108,6 +111,8 @@ def find_layout(location: Location, given: Mapping) -> CsvLayout:
     if not records:
         raise ValueError(f"{location} is empty: it has no numeric column.")
     stated = None if options.get("header") is None else bool(options["header"])
+    if stated is None and expected and set(expected) <= set(next(iter(records.values()))):
+        stated = True
     header, first, width = find_header(list(records.values()), stated, str(location))
     return replace(
         layout,
@@ -126,7 +131,11 @@ def _delimiter(lines: list[str]) -> str:
     sample = "\n".join(re.sub(" +", " ", row.strip(" ")) for row in rows[len(rows) // 2 :][-10:])
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
-    candidates = "".join(each for each in _DELIMITERS if each in sample)
+    present = [each for each in _DELIMITERS if each in sample]
+    if len(present) > 1:  # One that sets no number apart lies within the cells.
+        cells = {each: np.array(sample.replace("\n", each).replace(" ", "").split(each), object) for each in present}
+        present = [each for each in present if are_numbers(cells[each]).any()] or present
+    candidates = "".join(present)
     try:
         return candidates if len(candidates) == 1 else sniffer.sniff(sample, candidates or " ").delimiter
     except csv.Error:  # One column; or ragged lines, which the reader will name.

@@ -50,8 +50,8 @@ Copy = tuple[object, str, list[int]]  # what keeps the folder in being, the fold
 _copying = threading.Lock()
 
 
-def open_csv(location: Location, options: Mapping | None = None) -> Table:
-    layout = find_layout(location, options or {})
+def open_csv(location: Location, options: Mapping | None, expected: Names) -> Table:
+    layout = find_layout(location, options or {}, expected)
     top = next(layout.pieces(min(layout.line_bytes * SAMPLE_ROWS, PIECE_BYTES)), None)
     if top is None:
         raise ValueError(f"{location} has no rows.")
