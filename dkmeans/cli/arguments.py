@@ -119,6 +119,7 @@ def _add_clustering(command: argparse.ArgumentParser) -> Callable[..., argparse.
     add("--standardize", action="store_true", default=None, help="give every feature unit variance")
     add("--missing", choices=("auto", "drop", "partial"), help="leave out rows that lack a feature, or use the rest")
     add("--weights", metavar="COLUMN_OR_PATH", help="a weight for each row")
+    add("--feature-weight", metavar="WEIGHTS", help="NAME=W,NAME=W; the path of an array; or coslat, for cell areas")
     add("--seed", type=int, dest="random_state", metavar="N", help="makes the result repeatable")
     return add
 

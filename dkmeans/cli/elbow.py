@@ -3,7 +3,7 @@
 import math
 from argparse import Namespace
 
-from dkmeans.cli.inputs import describe_input, open_input, parameters, running_where
+from dkmeans.cli.inputs import describe_input, feature_weight, open_input, parameters, running_where
 from dkmeans.cli.pictures import picture_target, write_sweep
 from dkmeans.cli.terminal import Summary
 from dkmeans.selection import elbow
@@ -16,8 +16,9 @@ _FINDINGS = ("elbow_k", "best_k", "verdict", "method", "metric", "n_passes")
 def run(args: Namespace) -> Summary:
     picture = picture_target(args)
     data = open_input(args)
+    options = parameters(args) | {"feature_weight": feature_weight(args, data)}
     with running_where(args):
-        sweep = elbow(data, args.k, method=args.method, sample_weight=args.weights, **parameters(args))
+        sweep = elbow(data, args.k, method=args.method, sample_weight=args.weights, **options)
     if picture:
         write_sweep(picture, sweep)
     # A score that is not defined, as at k=1, is null.

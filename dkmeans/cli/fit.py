@@ -7,7 +7,15 @@ import numpy as np
 
 from dkmeans import estimators
 from dkmeans.cli.arguments import ALGORITHMS, as_option
-from dkmeans.cli.inputs import describe_input, open_input, parameters, read_centers, running_where, target_for
+from dkmeans.cli.inputs import (
+    describe_input,
+    feature_weight,
+    open_input,
+    parameters,
+    read_centers,
+    running_where,
+    target_for,
+)
 from dkmeans.cli.outputs import report_target, request_for, write_report
 from dkmeans.cli.pictures import picture_target, write_fit
 from dkmeans.cli.progress import labelling
@@ -30,6 +38,7 @@ def run(args: Namespace) -> Summary:
     picture = picture_target(args, args.output, args.checkpoint, args.labels, args.report)
     report = report_target(args, args.output, args.checkpoint, args.labels)
     model, data = _estimator(args), open_input(args)
+    model.set_params(feature_weight=feature_weight(args, data))
     if args.init not in (None, *INITS):
         model.set_params(init=read_centers(Location.of(args.init, args.storage_options), data))
     request = _labels_request(args, data)

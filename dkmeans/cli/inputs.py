@@ -1,14 +1,14 @@
 """From arguments to the data, the estimator's parameters and the targets, for every command."""
 
 from argparse import Namespace
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import PurePosixPath
 
 import dask
 import numpy as np
 
 from dkmeans.cli.terminal import Summary
-from dkmeans.data import Data, listing, match, open_like
+from dkmeans.data import Data, listing, match, open_like, read_array
 from dkmeans.data.formats.folders import matching
 from dkmeans.data.location import Location
 from dkmeans.estimators import load_model
@@ -86,6 +86,21 @@ def parameters(args: Namespace) -> dict[str, object]:
     return {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name, None) is not None}
 
 
+def feature_weight(args: Namespace, data: Data) -> object:
+    """What --feature-weight stands for: the cosine of the features' latitude, weights by name, or a stored array."""
+    text, schema = args.feature_weight, data.schema
+    if text is None:
+        return None
+    if text == "coslat":
+        for name, (dim, values) in schema.levels().items():
+            if name.lower() in ("lat", "latitude") and values is not None:
+                return schema.spread(dim, np.cos(np.deg2rad(values)))
+        raise ValueError("--feature-weight coslat needs features that have the coordinate 'lat' or 'latitude'.")
+    with suppress(ValueError):
+        return {name.strip(): float(value) for name, value in (pair.rsplit("=", 1) for pair in text.split(","))}
+    return read_array(text, "feature_weight", args.storage_options)
+
+
 def read_centers(location: Location, data: Data) -> np.ndarray:
     """The centers in a .npy file, or those of an earlier result with their features in the order of `data`."""
     filesystem, path = location.resolve()
@@ -105,7 +120,10 @@ def target_for(path: str, args: Namespace, *others: str | None) -> Target:
         path,
         args.overwrite,
         args.storage_options,
-        [*_paths(args), *filter(None, [getattr(args, "weights", None), *others])],
+        [
+            *_paths(args),
+            *filter(None, [getattr(args, "weights", None), getattr(args, "feature_weight", None), *others]),
+        ],
     )
 
 

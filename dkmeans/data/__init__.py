@@ -5,6 +5,7 @@ they are, a `Source` that reads boxes of stored values, and a `Decoder` that tur
 """
 
 from dkmeans.data.block import NO_LABEL, Block, Region
+from dkmeans.data.companions import read_array
 from dkmeans.data.dataset import Data
 from dkmeans.data.matching import match
 from dkmeans.data.opening import open_data, open_like, reopen
@@ -22,5 +23,6 @@ __all__ = [
     "match",
     "open_data",
     "open_like",
+    "read_array",
     "reopen",
 ]

@@ -68,6 +68,12 @@ def by_cell(values: object, name: str, grid: "xr.DataArray | None", storage_opti
     return _on_grid(cube.on_grid(cube.load(), cube.dims or ()), name, grid)
 
 
+def read_array(path: str, name: str, storage_options: dict | None = None) -> "np.ndarray | xr.DataArray":
+    """All of the small array that the parameter `name` is the path of, with its coordinates if it has any."""
+    cube = _one_value_a_cell(path, name, storage_options)
+    return cube.load() if cube.coords is None else cube.on_grid(cube.load(), cube.dims or ())
+
+
 def _on_grid(values: "xr.DataArray", name: str, grid: "xr.DataArray | None") -> Source:
     if grid is not None and set(values.dims) <= set(grid.dims):
         lined = lined_up(values, grid, name).variable.set_dims([*grid.dims])

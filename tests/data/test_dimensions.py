@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dkmeans import KMeans
+from dkmeans import KMeans, load_model
+from dkmeans.cli import main
 from dkmeans.data import FeatureSchema, open_data, reopen
 
 PROFILE = ["time", "band"]
@@ -147,3 +148,14 @@ def test_gaps_become_nan_and_features_can_be_left_out(rows, cube, form):
     assert_array_equal(rows(source.with_gaps(), 200), expected[1:])
     assert_array_equal(rows(source.take([2, 1]), 200), expected[1:-1, [2, 1]])
     assert_array_equal(rows(source.take([0, 2]).with_gaps().take([1]), 200), expected[1:-1, [2]])
+
+
+@pytest.mark.parametrize("given", ["coslat", "w.nc", "red=4, nir=1"])
+def test_the_command_line_weighs_features(tmp_path, monkeypatch, series, given):
+    monkeypatch.chdir(tmp_path)
+    series.to_netcdf("x.nc", engine="h5netcdf")
+    (weights := np.cos(np.deg2rad(series.lat)))[::-1].rename("w").to_netcdf("w.nc", engine="h5netcdf")
+    expected = KMeans(2, feature_weight={"red": 4} if "=" in given else weights, random_state=0)
+    expected.fit(open_data(series, features=["band", "lat"]))
+    assert main([*["fit", "x.nc", "-k", "2", "--seed", "0", "-o", "r.zarr", "--features", "band,lat", "--feature-weight"], given]) == 0
+    assert load_model("r.zarr").inertia_ == pytest.approx(expected.inertia_, rel=1e-6)
