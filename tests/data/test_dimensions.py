@@ -157,5 +157,6 @@ def test_the_command_line_weighs_features(tmp_path, monkeypatch, series, given):
     (weights := np.cos(np.deg2rad(series.lat)))[::-1].rename("w").to_netcdf("w.nc", engine="h5netcdf")
     expected = KMeans(2, feature_weight={"red": 4} if "=" in given else weights, random_state=0)
     expected.fit(open_data(series, features=["band", "lat"]))
-    assert main([*["fit", "x.nc", "-k", "2", "--seed", "0", "-o", "r.zarr", "--features", "band,lat", "--feature-weight"], given]) == 0
+    words = ["fit", "x.nc", "-k", "2", "--seed", "0", "-o", "r.zarr", "--features", "band,lat"]
+    assert main([*words, "--feature-weight", given]) == 0
     assert load_model("r.zarr").inertia_ == pytest.approx(expected.inertia_, rel=1e-6)
