@@ -12,6 +12,8 @@ from benchmarks.harness import Setting, print_table
 SUITES = {
     "lloyd": "iterations",
     "peak": "iterations",
+    "nearest": "search",
+    "many_centers": "search",
     "default_fit": "stores",
     "streaming": "stores",
     "cluster": "stores",

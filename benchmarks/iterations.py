@@ -12,10 +12,8 @@ from dask.system import CPU_COUNT
 
 from benchmarks import datasets, peers
 from benchmarks.harness import OUT_OF_THE_RACE, Row, Setting, race, sse
+from benchmarks.search import screen_name
 from dkmeans import KMeans
-from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import as_points
-from dkmeans.kernels.norms import L2
 
 SHAPES = {
     "4M x 3, k=8": (4e6, 3, 8, "float32"),
@@ -48,10 +46,6 @@ def _working(rows: np.ndarray, start: np.ndarray) -> list[str]:
     return names
 
 
-def _screen(rows: np.ndarray, start: np.ndarray) -> str:
-    return type(next(Centers(start, L2()).methods(as_points(rows))).screen).__name__
-
-
 def lloyd(setting: Setting) -> Iterator[Row]:
     """Twenty iterations in every library; then to convergence in those that were near the fastest."""
     ratios: dict[str, list[float]] = {"20": [], "to convergence": []}
@@ -71,7 +65,7 @@ def lloyd(setting: Setting) -> Iterator[Row]:
             }
             times = {name: cells.get(name, "") for name in peers.LLOYD}
             row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
-            if kind == "20" and _screen(rows, start) in ("Bytes", "Heads"):
+            if kind == "20" and screen_name(rows, start) in ("Bytes", "Heads"):
                 with mock.patch("dkmeans.kernels.dense.centers.HAS_BYTE_DOT", False):
                     row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
             yield row
@@ -100,7 +94,7 @@ def peak(setting: Setting) -> Iterator[Row]:
         operations = 2 * rows.size * len(start) / seconds
         yield {
             "case": case,
-            "screen": _screen(rows, start),
+            "screen": screen_name(rows, start),
             "Gop/s": round(operations / 1e9),
             "of the matrix product": f"{operations / flops:.0%}",
             "GB/s": rows.nbytes / seconds / 1e9,
