@@ -47,8 +47,8 @@ def place_of(node: zarr.Array | zarr.Group) -> Location | None:
 
 def zarr_source(array: zarr.Array) -> Source:
     try:
-        chunks, uneven = array.chunks, None
-    except NotImplementedError:  # a rectilinear grid
+        chunks, uneven, _ = array.chunks, None, array.shards
+    except NotImplementedError:  # a rectilinear grid, of chunks or of shards
         uneven = array.read_chunk_sizes  # type: ignore[attr-defined]
         chunks = tuple(map(max, uneven))
     reader = ZarrReader(array, None if uneven else chunks)

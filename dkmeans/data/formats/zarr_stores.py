@@ -24,6 +24,11 @@ _MOST_LEVELS = 4
 
 
 def open_zarr(location: Location) -> Cube | Group:
+    with zarr.config.set({"array.rectilinear_chunks": True}):  # Zarr wants to be asked, even to read them.
+        return _open_node(location)
+
+
+def _open_node(location: Location) -> Cube | Group:
     try:
         node = _open(location.url, location)
     except (ValueError, KeyError, TypeError) as error:
