@@ -16,9 +16,10 @@ else:
     modules = linalg, ndimage, optimize, signal, special, stats
     manuals = (inspect.getdoc(getattr(module, name)) or "" for module in modules for name in module.__all__)
     summaries = (next((part for part in manual.split("\n\n") if part.endswith(".")), "") for manual in manuals)
-    texts = sorted({" ".join(summary.split()) for summary in summaries if len(summary.split()) > 3})
+    texts = sorted({" ".join(summary.split()) for summary in summaries})
 
 vectorizer, model = TfidfVectorizer(stop_words="english"), KMeans(12, metric="cosine", random_state=0)
+texts = list(filter(vectorizer.build_analyzer(), texts))  # A text without words has no direction.
 make_pipeline(vectorizer, model).fit(texts)
 
 words, typical = vectorizer.get_feature_names_out(), model.exemplars(vectorizer.transform(texts), n=3)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.extmath import randomized_svd
 
 from dkmeans.engine import Transform
+from dkmeans.kernels.matrices import dense, squared_lengths
 
 # The bars of the histogram that the rows of a single feature are piled into.
 _BINS = 80
@@ -23,7 +25,7 @@ def project(points: np.ndarray, transform: Transform, names: Sequence[str], n_ax
     """The features themselves if the axes can hold them, and otherwise their principal components."""
     if len(names) > n_axes:
         return _principal_components(points, transform, n_axes)
-    values = transform.narrow(transform.to_input(points))
+    values = transform.narrow(transform.to_input(dense(points)))
     if len(names) == n_axes:
         return Projection(names, values, transform.narrow)
     if n_axes == 3:
@@ -34,12 +36,19 @@ def project(points: np.ndarray, transform: Transform, names: Sequence[str], n_ax
 def _principal_components(points: np.ndarray, transform: Transform, n_axes: int) -> Projection:
     """Found in the space that was clustered, so that standardizing shows."""
     mean = points.mean(axis=0)
-    # Rows of zeros change no component, and make sure that there are enough rows.
-    centered = np.pad(points - mean, [(0, n_axes), (0, 0)])
-    _, spreads, components = randomized_svd(centered, n_axes, random_state=0)
-    shares = spreads**2 / (np.square(centered).sum() or 1)
+    if isinstance(points, np.ndarray) or min(points.shape) <= n_axes:
+        # Rows of zeros change no component, and make sure that there are enough rows.
+        centered = np.pad(dense(points) - mean, [(0, n_axes), (0, 0)])
+        _, spreads, components = randomized_svd(centered, n_axes, random_state=0)
+        total, rows = np.square(centered).sum(), centered[: len(points)] @ components.T
+    else:  # Centering sparse rows would fill them in, so it is only done to their products.
+        means = aslinearoperator(np.ones((len(points), 1))) @ aslinearoperator(mean[None])
+        _, spreads, components = svds(aslinearoperator(points) - means, n_axes, random_state=0)
+        spreads, components = spreads[::-1], components[::-1]
+        total = max(squared_lengths(points).sum() - len(points) * mean @ mean, 0)
+        rows = points @ components.T - mean @ components.T
+    shares = spreads**2 / (total or 1)
     names = [f"PC {number} ({share:.0%} of variance)" for number, share in enumerate(shares, 1)]
-    rows = centered[: len(points)] @ components.T
     return Projection(names, rows, lambda centers: (transform.to_points(centers) - mean) @ components.T)
 
 

@@ -16,8 +16,8 @@ from dkmeans.model import labelling
 from dkmeans.plot.projection import Projection, project
 from dkmeans.plot.style import INK, name_axes, new_axes, open_frame
 
-# More dots only hide each other. Very wide rows are fewer, so that the sample stays within 32 MB.
-_MOST_DOTS, _MOST_VALUES = 10_000, 1 << 22
+# More dots only hide each other. Very wide rows are fewer, so that the sample stays within 16 MB.
+_MOST_DOTS, _MOST_BYTES = 10_000, 16 << 20
 # The area in square points that all dots share, and the least and most that one gets.
 _INK_AREA, _DOT_AREAS = 30_000, (4, 24)
 # The numbers of more centers than this would cover the rows.
@@ -103,7 +103,7 @@ def _sample(model: Any, X: Any) -> Sample:
     fitted = model.as_model()
     data = labelling.open_matching(fitted, X, type(model).__name__)
     with labelling.rows_for(fitted, data, model.memory_limit) as rows:
-        sample, n_rows = draw_by_weight(rows, min(_MOST_DOTS, _MOST_VALUES // data.n_features), seed=0)
+        sample, n_rows = draw_by_weight(rows, min(_MOST_DOTS, max(_MOST_BYTES // rows.row_bytes, 1)), seed=0)
     check_weight(len(sample), n_rows)
     return sample
 
@@ -114,7 +114,7 @@ def _stage(model: Any, sample: Sample, ax: Any) -> tuple[Any, Projection]:
     names = getattr(model, "feature_names_in_", [f"feature {number}" for number in range(n_features)])
     ax = ax or new_axes("3d" if sample.values.shape[1] == 3 else None)
     projection = project(
-        sample.kernel.take(slice(None)),
+        sample.kernel.as_centers(slice(None)),
         sample.transform,
         sample.transform.narrow(np.array(names)).tolist(),
         3 if ax.name == "3d" else 2,

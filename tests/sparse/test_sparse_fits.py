@@ -8,9 +8,10 @@ import pytest
 import scipy.sparse as sp
 import sklearn.cluster
 from sklearn import metrics as reference
+from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from dkmeans import KMeans, MiniBatchKMeans, SpectralKMeans, elbow, load_model, metrics
+from dkmeans import KMeans, MiniBatchKMeans, SpectralKMeans, elbow, load_model, metrics, plot
 
 
 def topics(n=900, d=30_000, k=6, length=30, seed=0):
@@ -149,3 +150,11 @@ def test_wide_centers_take_an_update():
     model = KMeans(6, random_state=0).fit(X[:600]).partial_fit(X[600:])
     assert reference.adjusted_rand_score(truth, model.predict(X)) == 1
     np.testing.assert_allclose(model.cluster_centers_[0], X[model.predict(X) == 0].mean(axis=0), atol=1e-12)
+
+
+def test_a_plot_shows_the_principal_components_of_sparse_rows():
+    X = topics(n=300, k=3)[0]
+    ax = plot.clusters(KMeans(3, random_state=0).fit(X), X)
+    exact = PCA(2, random_state=0).fit(X)
+    assert f"{exact.explained_variance_ratio_[0]:.0%}" in ax.get_xlabel()
+    np.testing.assert_allclose(np.std(ax.collections[0].get_offsets(), axis=0), exact.transform(X).std(axis=0))
