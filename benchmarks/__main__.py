@@ -35,6 +35,10 @@ SUITES = {
     "formats": "inputs",
     "many_files": "inputs",
     "gaps": "gaps",
+    "after_fit": "after_fit",
+    "regrouping": "after_fit",
+    "updating": "after_fit",
+    "starting": "after_fit",
     "breadth": "breadth",
 }
 

@@ -16,7 +16,7 @@ from benchmarks.harness import Row, Setting, timed
 
 FIT_AND_LABEL = """
 import json, sys, time
-import dask.array, dkmeans.cli, dkmeans.estimators
+import dask.array, dkmeans.cli.fit, dkmeans.estimators.kmeans
 
 def peak():
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) / 1e3
@@ -27,7 +27,7 @@ seconds = time.perf_counter() - start
 print(json.dumps({"seconds": seconds, "peak MB": round(peak()), "above the imports": round(peak() - bare)}))
 """
 FIRST_FIT = """
-import sys, time, numpy, dkmeans.estimators
+import sys, time, numpy, dkmeans.estimators.kmeans
 rows, start = numpy.random.default_rng(0).random((50_000, int(sys.argv[1])), "f4"), time.perf_counter()
 dkmeans.KMeans(int(sys.argv[2]), max_iter=1, random_state=0).fit(rows)
 print(time.perf_counter() - start)

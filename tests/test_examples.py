@@ -24,7 +24,13 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*FINDINGS, "quickstart", "scheduler", "topics"}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {
+        *FINDINGS,
+        "deduplicate",
+        "quickstart",
+        "scheduler",
+        "topics",
+    }
 
 
 @pytest.mark.parametrize("name", FINDINGS)
@@ -39,6 +45,12 @@ def test_the_topics_are_printed_with_their_words_and_texts(monkeypatch, capsys):
     topics = capsys.readouterr().out.strip().split("\n\n")
     assert len(topics) == 12
     assert any("filter" in words and "filter" in text.lower() for words, text, *_ in map(str.splitlines, topics))
+
+
+def test_each_planted_copy_is_found_once():
+    pairs = [sorted((row, (row - 5001) % 20_000)) for row in range(0, 20_000, 100)]
+    found = runpy.run_path(str(EXAMPLES / "deduplicate.py"))["duplicates"]
+    assert sorted(found) == sorted(f"doc-{later}" for _, later in pairs)
 
 
 def test_the_quickstart_runs_on_its_own_cluster():

@@ -1,11 +1,17 @@
 """The cost as a curve: by iteration, and by the number of clusters."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from dkmeans.plot.style import ACCENT, INK, name_axes, new_axes, open_frame, whole_ticks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from dkmeans.estimators.base import CenterModel
+    from dkmeans.selection import Sweep
 
 # More dots than this would run together.
 _MOST_DOTS = 60
@@ -13,7 +19,7 @@ _MOST_DOTS = 60
 _STEEP = 30
 
 
-def convergence(model: Any, ax: Any = None) -> Any:
+def convergence(model: "CenterModel", ax: "Axes | None" = None) -> "Axes":
     """Draw a fitted model's inertia after each iteration.
 
     Parameters
@@ -30,7 +36,7 @@ def convergence(model: Any, ax: Any = None) -> Any:
     return _curve(ax, "iteration", np.arange(1, len(history) + 1), history, model.metric)
 
 
-def elbow(sweep: Any, ax: Any = None) -> Any:
+def elbow(sweep: "Sweep", ax: "Axes | None" = None) -> "Axes":
     """Draw a sweep's SSE against k, and mark its bend and the recommended k where it has them.
 
     Parameters
@@ -50,7 +56,7 @@ def elbow(sweep: Any, ax: Any = None) -> Any:
     marks = []
     if sweep.elbow_k is not None:
         bend = sweep.elbow_k, sweep.sse[sweep.k == sweep.elbow_k].item()
-        ring = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5, "clip_on": False}
+        ring: dict = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5, "clip_on": False}
         marks += ax.plot(*bend, "o", color=ACCENT, label=f"elbow: k = {sweep.elbow_k}", **ring)
     if sweep.best_k is not None:
         label = f"recommended: k = {sweep.best_k}"
@@ -60,7 +66,7 @@ def elbow(sweep: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _curve(ax: Any, name: str, counts: np.ndarray, costs: np.ndarray, metric: str) -> Any:
+def _curve(ax: "Axes | None", name: str, counts: np.ndarray, costs: np.ndarray, metric: str) -> "Axes":
     ax = ax or new_axes()
     ax.plot(counts, costs, color=INK, marker="o" if len(counts) <= _MOST_DOTS else "", markersize=4)
     name_axes(ax, name, "sum of squared errors" if metric == "euclidean" else f"sum of {metric} distances")

@@ -2,13 +2,17 @@
 
 import math
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dkmeans.colors import palette
 from dkmeans.extras import require
+from dkmeans.model.record import PerRow
 from dkmeans.plot.style import name_axes, new_axes, whole_ticks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Cells drawn along each side: enough for a page-wide figure at 300 dots an inch.
 _MOST_CELLS = 2000
@@ -18,7 +22,7 @@ _MOST_OBLONG = 10
 _MOST_TICKS = 12
 
 
-def label_map(labels: Any, ax: Any = None) -> Any:
+def label_map(labels: PerRow, ax: "Axes | None" = None) -> "Axes":
     """Draw a map of labels, leaving the missing cells blank.
 
     Parameters
@@ -53,7 +57,7 @@ def label_map(labels: Any, ax: Any = None) -> Any:
     # Any other interpolation would invent labels between neighbors.
     image = ax.imshow(cells, colors, vmin=-0.5, vmax=k - 0.5, extent=extent, interpolation="nearest")
     if y_edges:
-        ax.set_ylim(sorted(y_edges))  # North is up, whichever way the rows are stored.
+        ax.set_ylim(min(y_edges), max(y_edges))  # North is up, whichever way the rows are stored.
     if not 1 / _MOST_OBLONG <= abs((extent[1] - extent[0]) / (extent[3] - extent[2])) <= _MOST_OBLONG:
         ax.set_aspect("auto")
     name_axes(ax, x_name, y_name)
@@ -64,7 +68,7 @@ def label_map(labels: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _side(labels: Any, axis: int) -> tuple[str, tuple[float, float] | None]:
+def _side(labels: PerRow, axis: int) -> tuple[str, tuple[float, float] | None]:
     """The name of an axis, and the outer edges of its first and last cell if it has even coordinates."""
     if not hasattr(labels, "coords"):
         return ("row", "column")[axis], None

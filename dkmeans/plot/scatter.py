@@ -1,6 +1,6 @@
 """Rows as dots in their cluster's color, with the centers on top: still, or iteration by iteration."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,10 +11,19 @@ from dkmeans.algorithms.sampling import Sample, draw_by_weight
 from dkmeans.colors import palette
 from dkmeans.estimators import KMeans, SpectralKMeans
 from dkmeans.estimators.base import CenterModel
+from dkmeans.estimators.kmeans import Iteration
 from dkmeans.extras import require
 from dkmeans.model import labelling
 from dkmeans.plot.projection import Projection, project
 from dkmeans.plot.style import INK, name_axes, new_axes, open_frame
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+# Flat or 3-D. Matplotlib declares no types for the latter, nor for a varying number of coordinates.
+Stage = Any
 
 # More dots only hide each other. Very wide rows are fewer, so that the sample stays within 16 MB.
 _MOST_DOTS, _MOST_BYTES = 10_000, 16 << 20
@@ -25,7 +34,7 @@ _MOST_NUMBERED = 32
 _FRAME_MILLISECONDS = 400
 
 
-def clusters(model: Any, X: Any, ax: Any = None) -> Any:
+def clusters(model: CenterModel, X: object, ax: "Axes | None" = None) -> "Axes":
     """Draw the rows of `X` in the colors of their clusters, with the numbered centers.
 
     Large data is sampled in one pass. One feature gives a histogram; two or three are drawn as they
@@ -43,18 +52,18 @@ def clusters(model: Any, X: Any, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     sample = _sample(model, X)
-    ax, projection = _stage(model, sample, ax)
+    stage, projection = _stage(model, sample, ax)
     with sample.rows(len(model.cluster_centers_), threaded=False) as rows:
-        _draw_rows(ax, projection.rows, labelling.label_rows(model.as_model(), rows))
+        _draw_rows(stage, projection.rows, labelling.label_rows(model.as_model(), rows))
     centers = projection.place(model.cluster_centers_)
     if isinstance(model, SpectralKMeans):  # Many landmarks stand for one cluster, and none is its middle.
-        ax.scatter(*centers.T, s=5, color=INK, linewidths=0, zorder=3)
+        stage.scatter(*centers.T, s=5, color=INK, linewidths=0, zorder=3)
     else:
-        _draw_centers(ax, centers)
-    return ax
+        _draw_centers(stage, centers)
+    return stage
 
 
-def iterations(model: KMeans, X: Any) -> Any:
+def iterations(model: KMeans, X: object) -> "FuncAnimation":
     """Fit `model` to `X`, and animate its centers from one iteration to the next.
 
     The default seeding leaves the iterations little to do. To watch Lloyd's algorithm at work, give the
@@ -78,7 +87,7 @@ def iterations(model: KMeans, X: Any) -> Any:
     path = _followed_back([sample.transform.to_points(step.centers) for step in steps])
     places = np.array([projection.place(sample.transform.to_input(centers)) for centers in path])
     ax.plot(*np.concatenate(places).T, linestyle="")  # Makes room for the whole journey.
-    drawn: list[Any] = []
+    drawn: list[Artist] = []
 
     def draw(frame: int) -> None:
         while drawn:
@@ -97,7 +106,7 @@ def iterations(model: KMeans, X: Any) -> Any:
     return animation.FuncAnimation(ax.figure, draw, len(steps), interval=_FRAME_MILLISECONDS)
 
 
-def _sample(model: Any, X: Any) -> Sample:
+def _sample(model: CenterModel, X: object) -> Sample:
     if not isinstance(model, CenterModel):
         raise TypeError(f"The first argument must be a fitted dkmeans model; got {type(model).__name__}.")
     fitted = model.as_model()
@@ -108,7 +117,7 @@ def _sample(model: Any, X: Any) -> Sample:
     return sample
 
 
-def _stage(model: Any, sample: Sample, ax: Any) -> tuple[Any, Projection]:
+def _stage(model: CenterModel, sample: Sample, ax: Stage) -> tuple[Stage, Projection]:
     """Named axes, and the way onto them."""
     n_features = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"feature {number}" for number in range(n_features)])
@@ -129,12 +138,12 @@ def _stage(model: Any, sample: Sample, ax: Any) -> tuple[Any, Projection]:
     return ax, projection
 
 
-def _draw_rows(ax: Any, places: np.ndarray, labels: np.ndarray) -> Any:
+def _draw_rows(ax: Stage, places: np.ndarray, labels: np.ndarray) -> "Artist":
     area = np.clip(_INK_AREA / len(places), *_DOT_AREAS)
     return ax.scatter(*places.T, c=palette(labels.max() + 1)[labels], s=area, alpha=0.7, linewidths=0)
 
 
-def _draw_centers(ax: Any, places: np.ndarray) -> list[Any]:
+def _draw_centers(ax: Stage, places: np.ndarray) -> list["Artist"]:
     if len(places) > _MOST_NUMBERED:
         return [ax.scatter(*places.T, marker="+", s=20, color=INK, linewidths=0.8, zorder=3)]
     rims = palette(len(places))
@@ -145,13 +154,13 @@ def _draw_centers(ax: Any, places: np.ndarray) -> list[Any]:
     return [discs, *(ax.text(*place, str(number), **style) for number, place in enumerate(places))]
 
 
-def _watch_fit(model: KMeans, X: Any) -> list[Any]:
+def _watch_fit(model: KMeans, X: object) -> list[Iteration]:
     """Fit, and return what the callback was told."""
     if not isinstance(model, KMeans):
         raise TypeError(f"Only the iterations of a KMeans can be animated; got {type(model).__name__}.")
     steps, own = [], model.callback
 
-    def watch(step: Any) -> None:
+    def watch(step: Iteration) -> None:
         steps.append(step)
         if own:
             own(step)

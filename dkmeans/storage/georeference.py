@@ -1,5 +1,6 @@
 """Where the cells of a label map lie on the earth, and how large they are."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -46,18 +47,25 @@ class Georeference:
         return abs(np.diff(north)) * ((east[1] - east[0]) % _EQUATOR_KM)
 
 
+def map_dims(array: "xr.DataArray") -> tuple[Hashable, Hashable] | None:
+    """The dimensions y and x, if their names or attributes say which they are."""
+    y = next((dim for dim in array.dims if _words(array, dim) & {"y", *_LATITUDES}), None)
+    x = next((dim for dim in array.dims if _words(array, dim) & {"x", *_LONGITUDES}), None)
+    return None if x is None or y is None or x == y else (y, x)
+
+
+def _words(array: "xr.DataArray", dim: Hashable) -> set[str]:
+    return {str(word).lower() for word in (dim, array[dim].attrs.get("units"), array[dim].attrs.get("axis"))}
+
+
 def georeference(grid: "xr.DataArray") -> Georeference:
     """Read it from the coordinates of a map. Latitude and longitude without a CRS are taken as WGS 84."""
     require("rioxarray", "xarray")
-    words = {
-        dim: {str(dim).lower(), *(str(grid[dim].attrs.get(key)) for key in ("units", "axis"))} for dim in grid.dims
-    }
-    y = next((dim for dim in grid.dims if words[dim] & {"y", "Y", *_LATITUDES}), None)
-    x = next((dim for dim in grid.dims if words[dim] & {"x", "X", *_LONGITUDES}), None)
-    if x is None or y is None or x == y:
+    if (dims := map_dims(grid)) is None:
         return Georeference((grid.ndim - 2, grid.ndim - 1))
+    y, x = dims
     axes, raster = (grid.dims.index(y), grid.dims.index(x)), grid.rio
-    crs = raster.crs.to_wkt() if raster.crs else "EPSG:4326" if words[y] & _LATITUDES else None
+    crs = raster.crs.to_wkt() if raster.crs else "EPSG:4326" if _words(grid, y) & _LATITUDES else None
     affine = require("affine", "xarray").Affine
     numbers = grid[raster.grid_mapping].attrs.get("GeoTransform") if raster.grid_mapping in grid.coords else None
     stored = affine.from_gdal(*map(float, numbers.split())) if isinstance(numbers, str) else None

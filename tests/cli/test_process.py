@@ -19,6 +19,19 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"dask", "numba", "numpy", "sklearn", "zarr"}
 
 
+@pytest.mark.parametrize("command", ["fit typo.csv -k 2 -o out.zarr", "predict typo.zarr . -o out.npy"])
+def test_a_missing_file_is_named_before_anything_heavy_is_imported(tmp_path, command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "dkmeans", *command.split()],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
+    *imports, message = done.stderr.splitlines()
+    assert (done.returncode, "typo" in message) == (1, True)
+    assert not {line.split()[-1] for line in imports} & {"dask", "numba", "numpy", "sklearn", "zarr"}
+
+
 # The real command, except that computing the labels takes a minute and says when it has begun.
 STALLING = """
 import numpy, pathlib, sys, time
@@ -29,7 +42,7 @@ def stall(block):
     pathlib.Path("stalled").touch()
     time.sleep(60)
 
-def fit(self, data, fit=KMeans.fit):
+def fit(self, data, sample_weight, fit=KMeans.fit):
     self.labels_ = fit(self, data).labels_.map_blocks(stall, meta=numpy.empty(0, "int32"))
 
 KMeans.fit = fit

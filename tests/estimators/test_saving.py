@@ -1,4 +1,7 @@
 import pickle
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from dkmeans import KMeans, load_model, open_data
 from dkmeans.estimators.saving import as_record, fitted_attributes, save_model
 from dkmeans.storage import LabelMap, Record, Target, write_labels, write_record
 
+STORED = Path(__file__).with_name("stored")
 ROWS = np.array([[0.0, 0], [1, 100], [10, 1000], [11, 1100]])
 FRAME = pd.DataFrame(ROWS, columns=["a", "b"])
 
@@ -68,7 +72,51 @@ def test_an_unknown_estimator_or_parameter_is_refused(tmp_path, change):
         load_model(tmp_path / "model")
 
 
-def test_a_model_of_format_version_1_still_loads():
-    model = load_model(Path(__file__).with_name("format-1.zarr"))
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_model_of_each_format_version_loads(name):
+    model = load_model(STORED / f"{name}.zarr")
     np.testing.assert_allclose(model.cluster_centers_, [[0.5, 50], [10.5, 1050]])
     assert model.predict(FRAME[["b", "a"]]).tolist() == [0, 0, 1, 1]
+    # Version 1 has the sizes, 2 and 2; version 2 has the weights, 2 and 6.
+    model.partial_fit(pd.DataFrame({"a": [10.5], "b": [1071]}))
+    np.testing.assert_allclose(model.cluster_centers_[1], [10.5, 1057 if name == "format-1" else 1053])
+    assert model.schema_.keep == (() if name == "format-1" else ("code",))
+
+
+def test_the_other_models_of_format_version_1_load():
+    result, minibatch, spectral = (
+        load_model(STORED / f"format-1-{name}.zarr") for name in ("result", "minibatch", "spectral")
+    )
+    labels = xr.open_zarr(STORED / "format-1-result.zarr").labels.values.tolist()
+    assert result.predict(np.array([[[0, 1, -9], [10, 11, 12]]])).tolist() == labels == [[1, 1, -1], [0, 0, 0]]
+    assert minibatch.partial_fit([[2.0, 200]]).cluster_centers_.tolist() == [[1, 100], [10.5, 1050]]
+    assert spectral.predict([[0.2], [10.7]]).tolist() == [0, 1]
+
+
+def test_a_checkpoint_of_format_version_1_is_resumed(tmp_path):
+    rows, steps = np.arange(40.0)[:, None] ** 2, []
+    shutil.copytree(STORED / "format-1-checkpoint.zarr", tmp_path / "state")
+    resumed = KMeans(3, init=rows[:3], tol=0, checkpoint=tmp_path / "state", callback=steps.append).fit(rows)
+    np.testing.assert_allclose(resumed.inertia_history_, KMeans(3, init=rows[:3], tol=0).fit(rows).inertia_history_)
+    assert steps[0].iteration == 3
+
+
+LOAD_AND_PREDICT = """
+import pickle, sys
+import dkmeans
+
+models = [dkmeans.load_model(sys.argv[1]) for _ in range(5)]
+assert models[0].predict([[0.0, 0], [11, 1100]]).tolist() == [0, 1]
+assert type(models[0]).__name__ == "KMeans" and models[0].feature_names_in_.tolist() == ["a", "b"]
+assert not sys.modules.keys() & {"dask.array", "distributed", "pandas", "sklearn", "xarray"}
+
+models[1].tol = 0.5
+assert models[1].get_params() == dkmeans.load_model(sys.argv[1]).get_params() | {"tol": 0.5}
+assert isinstance(models[2], dkmeans.KMeans)
+assert repr(models[3]) == repr(dkmeans.load_model(sys.argv[1]))
+assert type(pickle.loads(pickle.dumps(models[4]))) is dkmeans.KMeans
+"""
+
+
+def test_a_loaded_model_predicts_without_scikit_learn_and_is_an_estimator_all_the_same():
+    subprocess.run([sys.executable, "-c", LOAD_AND_PREDICT, STORED / "format-1.zarr"], check=True)
