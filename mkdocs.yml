@@ -9,6 +9,7 @@ nav:
   - cubes.md
   - sparse.md
   - choosing-k.md
+  - after-the-fit.md
   - plots.md
   - distances-and-shapes.md
   - clusters-and-memory.md

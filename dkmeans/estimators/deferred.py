@@ -32,7 +32,7 @@ class Deferred(FittedMethods):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """What `isinstance` falls back on."""
-        return type(_resolved(self))
+        return self._load_class()
 
 
 def _resolved(deferred: Deferred) -> object:

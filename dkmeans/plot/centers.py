@@ -70,7 +70,8 @@ def _curves(
     if few and not measured:
         ax.set_xticks(order, map(plain, places), **PLAIN)
     if places.dtype.kind == "M" or (few and not measured and sum(len(str(each)) for each in places) > _MOST_NAMES):
-        ax.tick_params(axis="x", labelrotation=45, labelrotation_mode="xtick")
+        for text in ax.get_xticklabels():
+            text.set(rotation=45, horizontalalignment="right")
     if legend and len(values) <= _MOST_IN_LEGEND:
         ax.legend(title="cluster", ncols=math.ceil(len(values) / 5), edgecolor="none", fontsize="small")
     name_axes(ax, name, units)
