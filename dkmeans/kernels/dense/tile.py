@@ -22,6 +22,7 @@ from dkmeans.kernels.vector import (
     I32,
     Array,
     Operand,
+    Variable,
     Vec,
     emitted,
     full,
@@ -153,29 +154,22 @@ class _Picker:
         for shift in 1, 2, 4, 8:
             self._line_bits |= self._line_bits >> shift
         self._line_bits |= GROUP - 1
-        self._keep(full(TILE, PADDING).bits(), full(TILE, PADDING).bits())
-
-    def _keep(self, best: Vec, second: Vec) -> None:
-        """They are kept in memory, as the screen needs every register."""
-        self._tile.lowest.store(0, best)
-        self._tile.lowest.store(TILE, second)
-
-    def _kept(self) -> tuple[Vec, Vec]:
-        return self._tile.lowest.load(0, TILE).bits(), self._tile.lowest.load(TILE, TILE).bits()
+        self._best, self._second = (Variable(full(TILE, PADDING).bits()) for _ in range(2))
 
     def add_group(self, scores: Sequence[tuple[Vec, Vec]]) -> None:
         a, b, c, d = (score.bits() & ~self._line_bits | line.cast("trunc", I32) for line, score in scores)
         group = _two_lowest((minimum(a, b), maximum(a, b)), (minimum(c, d), maximum(c, d)))
         self._tile.minima.store(scores[0][0] * (TILE // GROUP), group[0] & ~self._line_bits)
-        self._keep(*_two_lowest(self._kept(), group))
+        self._best.value, self._second.value = _two_lowest((self._best.value, self._second.value), group)
 
     def finish(self, low: Vec) -> None:
         """Label by the lowest score. Round that score up, and the second down."""
-        best, second = self._kept()
+        best, second = self._best.value, self._second.value
         self._tile.labels.store(0, minimum(best & self._line_bits, self._last) + low.cast("trunc", I32))
         # All the scores of a row beyond float32's range are NaN, which is passed over if it has no sign.
         first = self._tile.scores.load(0, TILE)
-        self._keep(best | self._line_bits, where(first.differs(first), 0, second & ~self._line_bits))
+        self._tile.lowest.store(0, (best | self._line_bits).cast("bitcast", F32))
+        self._tile.lowest.store(TILE, where(first.differs(first), 0, second & ~self._line_bits).cast("bitcast", F32))
 
 
 def _two_lowest(a: tuple[Vec, Vec], b: tuple[Vec, Vec]) -> tuple[Vec, Vec]:

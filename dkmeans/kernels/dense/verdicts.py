@@ -31,9 +31,10 @@ def prove(screen: Screen, norm: Norm, tile: Tile, low: Vec) -> Vec:
     if isinstance(screen, Differences):  # The others have picked while they scored.
         pick(screen, tile, low)
     best = tile.lowest.load(0, TILE)
-    gap = _gap(screen, norm, tile, screen.ceiling(maximum(best.like(0), best), tile.labels.load(0, TILE), tile.notes))
-    tile.gaps.store(0, gap)
-    return (~(gap > 0)).mask()
+    ceiling = screen.ceiling(maximum(best.like(0), best), tile.labels.load(0, TILE), tile.notes)
+    doubtful = ~(tile.lowest.load(TILE, TILE) > ceiling)
+    tile.gaps.store(0, _gap(screen, norm, tile, ceiling))
+    return doubtful.mask()
 
 
 def _gap(screen: Screen, norm: Norm, tile: Tile, ceiling: Vec) -> Vec:
