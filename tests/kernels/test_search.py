@@ -25,7 +25,7 @@ needs_bytes = pytest.mark.skipif(not cpu.HAS_BYTE_DOT, reason="this CPU has no i
 # The screen that each case is for, the metric, k and d.
 CASES = [
     pytest.param(Products, "euclidean", 9, 5, id="products"),
-    pytest.param(Products, "euclidean", BATCH + 70, 14, id="products in two batches"),
+    pytest.param(Products, "euclidean", BATCH + 70, 13, id="products in two batches"),
     pytest.param(Differences, "manhattan", 30, 5, id="differences"),
     pytest.param(Differences, "chebyshev", 10, 1100, id="differences in spans"),
     pytest.param(Differences, "euclidean", 5, 8301, id="wide rows"),

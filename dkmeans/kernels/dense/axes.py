@@ -72,7 +72,7 @@ def _cheapest_count(rows: np.ndarray, sample: np.ndarray, axes: np.ndarray, k: i
         center_squares -= (1 - _ROUNDING) * np.einsum("ij,ij->i", c, c)
         margins = np.outer(np.sqrt(abs(row_squares)), np.sqrt(abs(center_squares)))
         # More centers are also nearer ones, so the contenders grow more slowly than k.
-        contenders = np.count_nonzero(margins > needed) / len(rows) * (k / len(sample)) ** 0.7
+        contenders = np.count_nonzero(margins > needed) / len(rows) * (k / len(sample)) ** 0.4
         cost += contenders * _SECOND_LOOK_COST * d
         if cost < least:
             best, least = count, cost

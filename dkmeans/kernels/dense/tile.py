@@ -34,9 +34,9 @@ from dkmeans.kernels.vector import (
     where,
 )
 
-# Centers scored before their scores are looked at: few enough for the scores to stay in the cache, and enough
-# for the best of them to rule out most of the others.
-BATCH = 16384
+# Centers scored before their scores are looked at. The more, the nearer the best of them, which then rules out more of
+# the others; but their scores take up to 8 MB. A line's number must fit in 16 bits.
+BATCH = min(2**21 // TILE, 2**16)
 
 
 class Tile(NamedTuple):
