@@ -89,8 +89,14 @@ def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
     relocated = {key: relocate(rows, run.result, metric) for key, run in state.items() if not run.closing}
     updated = metric.update(rows, {key: clustering for key, (clustering, _) in relocated.items()})
     for key, (clustering, moves) in relocated.items():
-        centers = rows.transform.storable(replace_rows(updated.pop(key), moves), clustering.totals)
-        state[key] = _advance(state[key], centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
+        run, centers = state[key], updated.pop(key)
+        if not _pays(run, centers, rules):
+            if not moves:
+                state[key] = _ended_in_place(run)
+                continue
+            centers = run.centers.copy()  # Only the empty clusters move, which makes the next pass a cheap one.
+        centers = rows.transform.storable(replace_rows(centers, moves), clustering.totals)
+        state[key] = _advance(run, centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
     return {key: run.densified() if run.done else run for key, run in state.items()}
 
 
@@ -137,14 +143,22 @@ def _is_unsettled(run: Run, final: Clustering, rules: Rules) -> bool:
     return not np.array_equal(np.sort(final.totals.sizes), np.sort(run.latest.totals.sizes))
 
 
+def _pays(run: Run, centers: np.ndarray, rules: Rules) -> bool:
+    """Whether the step to `centers` saves enough to be worth the pass that must follow it."""
+    least, totals = rules.least_payoffs.get(run.centers.shape[0]), run.result.totals
+    return not least or movement(run.centers, centers, totals)[1] >= least * totals.squares.sum()
+
+
+def _ended_in_place(run: Run) -> Run:
+    """Let the pass just made be the final assignment. New numbers could break ties another way, so the old stay."""
+    history = (*run.history, run.result.cost)
+    return replace(run, iterations=run.iterations + 1, history=history, closing=True, converged=True, done=True)
+
+
 def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, relocated: bool) -> Run:
     """Move the run to its updated centers, and decide whether they are its last."""
     totals = run.result.totals
     shift, gain, moved = movement(run.centers, centers, totals)
-    if gain < rules.least_payoffs.get(len(centers), 0) * totals.squares.sum() and not relocated:
-        # The pass just made was the final assignment. New numbers could break ties another way, so the old ones stay.
-        history = (*run.history, run.result.cost)
-        return replace(run, iterations=run.iterations + 1, history=history, closing=True, converged=True, done=True)
     still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
     close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
     converged = (still or close or _is_lost(run, rules)) and not relocated
