@@ -154,3 +154,11 @@ def test_a_sweep_grows_its_large_ks_from_one_sample(monkeypatch):
     sweep = elbow(X, [4, 70, 90], random_state=0)
     assert calls == [[70, 90]]
     assert sweep.sse[-1] == pytest.approx(KMeans(90, random_state=0).fit(X).inertia_, rel=0.01)
+
+
+def test_small_clusters_of_noise_beat_the_search(monkeypatch):
+    """All rows move at once, and on noise they are all tempted by the same light or empty cluster."""
+    X = np.random.default_rng(0).normal(size=(3000, 128)).astype("f4")
+    grown = KMeans(128, random_state=0).fit(X)
+    monkeypatch.setattr(seeding, "_LEAST_GROWN", np.inf)
+    assert grown.inertia_ < KMeans(128, random_state=0).fit(X).inertia_

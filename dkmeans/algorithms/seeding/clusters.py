@@ -24,6 +24,10 @@ Shortlists = dict[tuple[int, ...], np.ndarray]  # by the key of each piece
 _REACH = 12, 10, 6
 # Lloyd's steps creep in one direction for long, so a center goes this much further than its mean.
 _OVERSHOOT = 0.5
+# The mean of few rows is noisy, so at this many it goes half as far.
+_HALF_OVERSHOOT_ROWS = 10
+# A weight beside which no row counts.
+_IMMOVABLE = 1e9
 # The most children of one center, and their distance from it as a share of its rows'.
 _MAX_CHILDREN, _CHILD_DISTANCE = 8, 0.25
 
@@ -138,7 +142,7 @@ class Clusters:
             self.centers, self.sums, self.weights = self.centers.take(kept), self.sums[kept], self.weights[kept]
             self.costs, self.losses = self.costs[kept], self.losses[kept]
             self._graph, self._renumbered = renumbered[self._graph[kept]], renumbered[self._renumbered]
-        self.centers.weights[:] = np.where(self.weights, self.weights * GRID, 1)
+        self._weigh_centers()
 
     def _heirs(self, count: int) -> np.ndarray:
         """For each cluster, itself or the one that takes its rows. At most `count` go: those missed least.
@@ -164,8 +168,14 @@ class Clusters:
 
     def _move(self, overshoot: float) -> None:
         """Move the centers, and refer the costs and losses to the means, which lower them."""
-        gains = rough.move(self.centers, self.sums, self.weights, overshoot, self._sphere) * self.weights * GRID
+        self._weigh_centers()
+        overshoots = overshoot * self.centers.weights / (self.centers.weights + _HALF_OVERSHOOT_ROWS)
+        gains = rough.move(self.centers, self.sums, self.weights, overshoots, self._sphere) * self.weights * GRID
         self.costs, self.losses = np.maximum(self.costs - gains, 0), self.losses + gains
+
+    def _weigh_centers(self) -> None:
+        # A light center draws rows from afar. An empty one, which lies among many, would draw them all at once.
+        self.centers.weights[:] = np.where(self.weights, self.weights * GRID, _IMMOVABLE)
 
     def _pass(self, neighbours: np.ndarray, reach: tuple[int, ...], *, joined: bool) -> Changes:
         survey = Survey(self.centers, self._renumbered, neighbours, np.array(reach), self._cost_unit, joined)

@@ -30,7 +30,7 @@ _MOST_FIRST, _BRANCHING = 56, 4
 # The most clusters, as a multiple of k. More give a lower cost, and take time and memory in proportion.
 _PEAK = 1.5
 # A breath splits off this share of k. Another follows if it saved this share of the cost.
-_BREATH, _LEAST_BREATH_GAIN, _MAX_BREATHS = 0.1, 0.01, 8
+_BREATH, _LEAST_BREATH_GAIN, _MAX_BREATHS = 0.1, 0.03, 8
 # A small sample gets up to this many times the iterations, until they handle this many values between them.
 _MAX_EFFORT, _EFFORT_VALUES = 4, 1e8
 # What an iteration spends on a row beside its features, in features.

@@ -6,7 +6,6 @@ import numpy as np
 
 from dkmeans.kernels.jit import jit_sums
 from dkmeans.kernels.rough.compact import Compact, store, value
-from dkmeans.kernels.rough.shortlists import GRID
 
 
 class Sphere(NamedTuple):
@@ -17,12 +16,11 @@ class Sphere(NamedTuple):
 
 
 @jit_sums
-def move(centers: Compact, sums: np.ndarray, weights: np.ndarray, overshoot: float, sphere: Sphere) -> np.ndarray:
-    """Move each center to its cluster's mean and on by `overshoot` times the way. Returns each squared way."""
+def move(centers: Compact, sums: np.ndarray, weights: np.ndarray, overshoots: np.ndarray, sphere: Sphere) -> np.ndarray:
+    """Move each center to its cluster's mean and on by its overshoot times the way. Returns each squared way."""
     shifts = np.zeros(len(sums))
-    x, further = np.empty(sums.shape[1], np.float32), np.float32(overshoot)
+    x = np.empty(sums.shape[1], np.float32)
     for j in range(len(sums)):
-        centers.weights[j] = weights[j] * GRID if weights[j] else 1
         if not weights[j]:
             continue
         share = 1 / weights[j]
@@ -30,7 +28,7 @@ def move(centers: Compact, sums: np.ndarray, weights: np.ndarray, overshoot: flo
             x[f] = _to_float(sums[j, f]) * share
         if sphere.radius:
             _project(x, sphere)
-        shift = np.float32(0)
+        shift, further = np.float32(0), np.float32(overshoots[j])
         for f in range(len(x)):
             way = x[f] - value(centers, j, f)
             shift += way * way
