@@ -129,7 +129,18 @@ def large_k_store(setting: Setting) -> Iterator[Row]:
         store = zarr.create_array(path, shape=(n, tokens.shape[1]), chunks=(step, tokens.shape[1]), dtype="f2")
         with ThreadPoolExecutor(2) as writers:
             list(writers.map(partial(write, store), range(0, n, step)))
-        options = ["fit", path, "-k", k, "--seed", 0, "--memory-limit", "2GB", "-o", setting.scratch / f"{name}-out.zarr"]
+        options = [
+            "fit",
+            path,
+            "-k",
+            k,
+            "--seed",
+            0,
+            "--memory-limit",
+            "2GB",
+            "-o",
+            setting.scratch / f"{name}-out.zarr",
+        ]
         output = subprocess.check_output([sys.executable, "-c", FIT_AND_LABEL, *map(str, options)], text=True)
     *summary, figures = output.strip().splitlines()
     reads = json.loads("".join(summary))["n_passes"]

@@ -1,6 +1,5 @@
 """The one Lloyd loop. It advances a list of runs together, so that they share each read of the rows."""
 
-import functools
 import itertools
 import math
 from collections import deque
@@ -12,6 +11,7 @@ import numpy as np
 from dkmeans.algorithms.assigning import Remembered, total_clusters
 from dkmeans.algorithms.clustering import Clustering, check_weight
 from dkmeans.algorithms.geometry import Metric
+from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.engine import Rows
 from dkmeans.kernels.dense.points import writable
@@ -33,7 +33,8 @@ class Rules:
     tol: float  # of the mean feature variance: a smaller total squared shift ends a run
     renumber: bool = False  # whether a run ends with its largest cluster first
     least_gain: float = 0  # of the squared error: a step that saves less ends a run too
-    least_payoffs: Mapping[int, float] = field(default_factory=dict)  # likewise by k, but that step is not taken
+    # For each k: stop before a step that would save less than this share of the squared error.
+    least_payoffs: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def stopping(self) -> Stopping:
@@ -159,9 +160,10 @@ def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, r
     """Move the run to its updated centers, and decide whether they are its last."""
     totals = run.result.totals
     shift, gain, moved = movement(run.centers, centers, totals)
-    still = same_sizes and not moved  # No label changed. Blocks may have forgotten theirs, so this must tell.
+    # Streamed blocks keep no labels, so sizes and centers must tell that none changed.
+    still = same_sizes and not moved
     close = has_converged(shift, gain, totals.squares.sum(), run.variance or 0.0, rules.stopping)
-    converged = (still or close or _is_lost(run, rules)) and not relocated
+    converged = (still or close or _has_stalled(run, rules)) and not relocated
     if not converged and run.iterations + 1 < rules.max_iter:
         return replace(run, centers=centers, iterations=run.iterations + 1)
     final = _numbered(run.centers if still else centers, run.result, rules)
@@ -170,7 +172,7 @@ def _advance(run: Run, centers: np.ndarray, rules: Rules, *, same_sizes: bool, r
     return _record(closing, run.result, rules) if are_equal(final, run.centers) else closing
 
 
-def _is_lost(run: Run, rules: Rules) -> bool:
+def _has_stalled(run: Run, rules: Rules) -> bool:
     """Whether a run whose cost can rise is going in circles, or has long stayed above its best."""
     if run.best is None:
         return False
@@ -184,27 +186,3 @@ def _numbered(centers: np.ndarray, clustering: Clustering, rules: Rules) -> np.n
     if not rules.renumber:
         return centers
     return centers[largest_first(dense(centers), clustering.totals.sizes)]
-
-
-def largest_first(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The order of the clusters by size, and of equal ones by center."""
-    order = np.lexsort((_coarse(centers[:, 0]), -sizes))
-    # Sorting by every feature is slow, so only the clusters that the first leaves tied are.
-    same = (np.diff(sizes[order]) == 0) & (np.diff(_coarse(centers[order, 0])) == 0)
-    if len(places := np.flatnonzero(np.append(same, False) | np.append(False, same))):
-        by_center = functools.cmp_to_key(_compare)
-        order[places] = sorted(np.sort(order[places]), key=lambda label: (-sizes[label], by_center(centers[label])))
-    return order
-
-
-def _compare(a: np.ndarray, b: np.ndarray) -> int:
-    """-1, 0 or 1, by the first feature in which two centers differ clearly, or else at all."""
-    a, b = a[differ := a != b], b[differ]
-    signs = np.sign(np.concatenate([_coarse(a) - _coarse(b), a - b]))
-    return int(signs[(signs != 0).argmax()]) if len(signs) else 0
-
-
-def _coarse(values: np.ndarray) -> np.ndarray:
-    """The last bits of a center depend on the chunking, and must not decide."""
-    mantissas, exponents = np.frexp(values)
-    return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)

@@ -10,7 +10,8 @@ import numpy as np
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.lloyd import Rules, Run, largest_first, last, lloyd
+from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
+from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.search import Search
@@ -74,7 +75,7 @@ def searched(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -
     """Starting centers: at large k those of `KMeans`, else from a brief search on the first rows of the sample."""
     with sample.rows(k, threaded=True) as rows:
         if seeding.is_large(rows, k, metric):
-            return seeding.searched(rows, [k], metric, rng)[0]
+            return seeding.initial_centers(rows, [k], metric, rng)[0]
     head = _head(sample, k)
     with head.rows(k, threaded=True) as rows:
         return Search(head, rows, metric, rng).run(k, _SEARCH_PASSES)

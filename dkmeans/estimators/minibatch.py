@@ -132,7 +132,7 @@ class MiniBatchKMeans(Updatable):
         k, rng = self.n_clusters, generator(self.random_state)
         asked = 0 if self.batch_size == "auto" else int(self.batch_size)
         if given is None and self.init != "random" and not asked and minibatch.needs_no_epochs(rows, k, rules.metric):
-            return Run(seeding.searched(rows, [k], rules.metric, rng)[0], closing=True, converged=True)
+            return Run(seeding.initial_centers(rows, [k], rules.metric, rng)[0], closing=True, converged=True)
         sample = minibatch.draw_sample(rows, k, asked, rng)
         centers = self._start(given, rows, sample, rng)
         return minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)

@@ -96,7 +96,7 @@ def seed(rows: Rows, ks: Sequence[int], init: str, metric: Metric, rng: np.rando
     """Starting centers for a run at each of `ks`, from the same passes."""
     if init == "random":
         return seeding.random_rows(rows, list(ks), rng)
-    return seeding.searched(rows, list(ks), metric, rng)
+    return seeding.initial_centers(rows, list(ks), metric, rng)
 
 
 def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels: np.ndarray | None = None) -> Fit:

@@ -141,7 +141,7 @@ class _Fitter:
         if self.init == "random":
             runs = self._converge(fitting.seed(self.rows, every, "random", metric, self.rng))
         else:
-            runs = self._converge(seeding.searched(self.rows, every, metric, self.rng, sweeping.searched))
+            runs = self._converge(seeding.initial_centers(self.rows, every, metric, self.rng, sweeping.searched))
         return [best_of(runs[first : first + self.n_runs]) for first in range(0, len(runs), self.n_runs)]
 
     def merge(self, ks: list[int]) -> list[Run]:

@@ -36,7 +36,7 @@ _SEARCHABLE_ROWS_A_CENTER = 32
 _CORRECTION_ROWS_A_CENTER = 1024
 # A correction that goes on for longer has strayed from where the error was measured, and is made again.
 _TRUSTED_ITERATIONS = 20
-_MAX_PASSES = 8
+_MAX_CORRECTIONS = 6
 
 
 def is_large(rows: Rows, k: int, metric: Metric) -> bool:
@@ -55,7 +55,7 @@ def least_payoffs(rows: Rows, ks: Sequence[int], metric: Metric, tol: float) -> 
     return {k: tol * min(k * (rows.n_features + _PAIR_OVERHEAD) / _PAYOFF_VALUES, _MAX_PAYOFF) for k in large}
 
 
-def searched(
+def initial_centers(
     rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator, search: Seeding | None = None
 ) -> list[np.ndarray]:
     """Centers for each k: grown where it is large, and else from a search on a sample, which the caller may give."""
@@ -87,12 +87,14 @@ def _search_sample(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random
     sample, tasks = weighted_candidates(rows, max(ks), metric, rng), start_tasks(rows, ks, metric, rng)
     found = dict(enumerate(rows.parallel(starts.search, sample, tasks)))
     correctable = metric.correctable and len(sample) >= _CORRECTION_ROWS_A_CENTER * max(ks)
-    creeping = list(found) if correctable and not (sample.complete or rows.transform.has_gaps) else []
-    while creeping and rows.passes < _MAX_PASSES:
-        measured = metric.measure(rows, {n: found[n] for n in creeping})
-        runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in creeping])
-        found |= {n: run.centers for n, run in zip(creeping, runs, strict=True)}
-        creeping = [n for n, run in zip(creeping, runs, strict=True) if run.iterations > _TRUSTED_ITERATIONS]
+    unsettled = list(found) if correctable and not (sample.complete or rows.transform.has_gaps) else []
+    for _ in range(_MAX_CORRECTIONS):
+        if not unsettled:
+            break
+        measured = metric.measure(rows, {n: found[n] for n in unsettled})
+        runs = rows.parallel(starts.correct, sample, [(tasks[n], measured[n]) for n in unsettled])
+        found |= {n: run.centers for n, run in zip(unsettled, runs, strict=True)}
+        unsettled = [n for n, run in zip(unsettled, runs, strict=True) if run.iterations > _TRUSTED_ITERATIONS]
     return list(found.values())
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkmeans.algorithms.geometry import METRICS, Metric
-from dkmeans.algorithms.lloyd import largest_first
+from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.seeding import large_sample
 from dkmeans.algorithms.seeding.clusters import Clusters
 from dkmeans.algorithms.seeding.large_sample import Frame, Piece, Pilot

@@ -7,7 +7,8 @@ import numpy as np
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.descent import converge, descend
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.lloyd import Rules, Run, largest_first
+from dkmeans.algorithms.lloyd import Rules, Run
+from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.correction import Corrected
 from dkmeans.algorithms.seeding.plusplus import PlusPlus

@@ -17,7 +17,8 @@ from dkmeans.algorithms.assigning import block_totals
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.lloyd import Rules, Run, largest_first
+from dkmeans.algorithms.lloyd import Rules, Run
+from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.spectral import cuts
