@@ -25,11 +25,11 @@ class Remembered:
     stamp: bytes
     centers: np.ndarray
     totals: Totals
-    peaks: np.ndarray  # see `follow_centers`
+    peaks: np.ndarray  # the largest terms in each tally since it was counted afresh, which reveal cancellation
 
 
 @dataclass(frozen=True)
-class Request:
+class TotalsRequest:
     centers: Centers
     has_gaps: bool
     stamp: bytes  # of this pass
@@ -62,33 +62,38 @@ def total_clusters(
     requests = {}
     for run, each in centers.items():
         last = earlier.get(run)
-        requests[run] = Request(each, rows.transform.has_gaps, new_stamp(), last.stamp if last else None)
+        requests[run] = TotalsRequest(each, rows.transform.has_gaps, new_stamp(), last.stamp if last else None)
     answers = rows.reduce_shards(assign, requests)
-    peaks, repairs = {}, {}
+    peaks = {run: np.zeros_like(answer.totals.tallies) for run, answer in answers.items()}
+    inexact = {run: np.zeros(len(each), bool) for run, each in centers.items()}
     for run, answer in answers.items():
-        peaks[run] = np.zeros_like(answer.totals.tallies)
-        if last := earlier.get(run):
-            inexact = np.ones(len(last.centers), bool)  # If a block has lost its labels, the changes are no use.
-            if answer.remembered:
-                peaks[run] = _add_last_totals(answer.totals, last, centers[run])
-                inexact = inexact_clusters(last.centers, answer.totals, peaks[run])
-            repairs[run] = inexact
-    if any(inexact.any() for inexact in repairs.values()):
-        none = {run: np.zeros(len(each), bool) for run, each in centers.items()}
-        again = {run: replace(each, since=None, wanted=repairs.get(run, none[run])) for run, each in requests.items()}
-        for run, answer in rows.reduce_shards(assign, again, counted=False).items():
-            wanted, totals = repairs.get(run, none[run])[:, None], answers[run].totals
-            np.copyto(totals.sums, answer.totals.sums, where=wanted)
-            np.copyto(totals.tallies, answer.totals.tallies, where=wanted)
-            np.copyto(peaks[run], 0, where=wanted)
-            answers[run].remembered = answer.remembered
-    return {
-        run: (
-            each.totals,
-            Remembered(requests[run].stamp, centers[run].values, each.totals, peaks[run]) if each.remembered else None,
-        )
-        for run, each in answers.items()
-    }
+        if (last := earlier.get(run)) and answer.remembered:
+            peaks[run] = _add_last_totals(answer.totals, last, centers[run])
+            inexact[run] = inexact_clusters(last.centers, answer.totals, peaks[run])
+        elif last:  # A block has lost its labels, so the changes are no use.
+            inexact[run][:] = True
+    if any(clusters.any() for clusters in inexact.values()):
+        _recount(rows, requests, inexact, answers)
+    found = {}
+    for run, answer in answers.items():
+        peaks[run][inexact[run]] = 0
+        remembered = Remembered(requests[run].stamp, centers[run].values, answer.totals, peaks[run])
+        found[run] = answer.totals, remembered if answer.remembered else None
+    return found
+
+
+def _recount(
+    rows: Rows,
+    requests: Mapping[Hashable, TotalsRequest],
+    wanted: Mapping[Hashable, np.ndarray],
+    answers: Mapping[Hashable, Answer],
+) -> None:
+    """Count the `wanted` clusters of each run afresh, into its answer. The blocks are in memory, so it is no read."""
+    again = {run: replace(request, since=None, wanted=wanted[run]) for run, request in requests.items()}
+    for run, fresh in rows.reduce_shards(assign, again, counted=False).items():
+        np.copyto(answers[run].totals.sums, fresh.totals.sums, where=wanted[run][:, None])
+        np.copyto(answers[run].totals.tallies, fresh.totals.tallies, where=wanted[run][:, None])
+        answers[run].remembered = fresh.remembered
 
 
 def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.ndarray:
@@ -101,7 +106,7 @@ def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.
     return peaks
 
 
-def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, Request]) -> dict[Hashable, Answer]:
+def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, TotalsRequest]) -> dict[Hashable, Answer]:
     """Shard step: answer the request of every run, on one read of each block."""
     running = {run: new_accumulator(request.centers.values, request.has_gaps) for run, request in requests.items()}
     remembered = {run: can_follow(request.centers.values) for run, request in requests.items()}
@@ -121,17 +126,17 @@ def block_totals(block: BlockState, centers: Centers, labels: np.ndarray) -> Tot
     return _finish(running, centers)
 
 
-def _add_block(block: BlockState, run: Hashable, request: Request, running: RunningTotals) -> bool:
+def _add_block(block: BlockState, run: Hashable, request: TotalsRequest, running: RunningTotals) -> bool:
     centers, stamp, wanted = request.centers, request.stamp, request.wanted
     if request.since is not None:
-        if block.stamp(run) != request.since:
+        if (labels := block.reassign(run, centers, stamp, request.since, running)) is None:
             return False
-        _add_costs(block, centers, block.assign(run, centers, stamp, changes=running), running)
+        _add_costs(block, centers, labels, running)
     elif wanted is None or wanted.any():
         labels = block.assign(run, centers, stamp)
         block.kernel.accumulate(centers, labels, np.ones(len(centers), bool) if wanted is None else wanted, running)
         _add_costs(block, centers, labels, running)
-    return block.stamp(run) == stamp
+    return block.holds(run, stamp)
 
 
 def _add_costs(block: BlockState, centers: Centers, labels: np.ndarray, running: RunningTotals) -> None:

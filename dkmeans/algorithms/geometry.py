@@ -27,7 +27,7 @@ class Metric:
     directions = False  # whether rows count by their direction alone
     descends = True  # whether no iteration can raise the cost
     least_squares = True  # whether the cost is the squared error about the means
-    correctable = True  # whether it descends by means under L2, which a corrected sample can imitate
+    correctable = True  # whether the seeding may correct its sample by a full pass, which needs means under L2
     cost_of_reduced = 1.0
     bias = NO_BIAS  # what `update` adds to the totals before it takes their means
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -38,11 +39,12 @@ def streamed_tasks(name: str, work: object, blocks: Blocks, numbers: Sequence[in
     if blocks.graph:
         return [Task((name, number), run_shard, work, List(blocks.load(number))) for number in numbers]
     shards = (DataNode(None, [blocks.load(number) for number in shard]) for shard in split(numbers, n_shards))
-    return [Task((name, n), _read_and_run, work, shard) for n, shard in enumerate(shards)]
+    return [Task((name, n), read_and_run, work, shard) for n, shard in enumerate(shards)]
 
 
-def _read_and_run(work: Work[R], loads: Sequence[Task]) -> R:
-    return run_shard(work, (load() for load in loads))
+def read_and_run(work: Work[R], loads: Sequence[Task], kept: Sequence[object] = ()) -> R:
+    """Run `work` on the blocks that are in memory, and on others that are read one at a time."""
+    return run_shard(work, itertools.chain(kept, (load() for load in loads)))
 
 
 def sum_tree(tasks: Sequence[Task], fan_in: int) -> tuple[Graph, list[Hashable]]:

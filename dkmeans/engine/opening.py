@@ -11,7 +11,7 @@ import dask.base
 import dask.local
 import dask.threaded
 
-from dkmeans.data import Data
+from dkmeans.data import Data, Partition
 from dkmeans.engine import plan
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.local import Get, LocalBackend
@@ -71,27 +71,46 @@ def open_rows(
     blocks = Blocks(partition.regions, partition.tasks, partition.graph, partition.annotations)
     planned = plan.make_plan(blocks.sizes, job, machine)
 
-    backend: Backend
-    if not data.lazy:  # Its weights may be lazy all the same.
+    if data.lazy:
+        backend = _lazy_backend(partition, blocks, planned, (job, machine), memory_limit, scheduler)
+    else:  # Its weights may be lazy all the same.
         backend = LocalBackend(blocks, planned, (job, machine), current_scheduler() if blocks.graph else None)
-    elif get in (dask.threaded.get, dask.local.get_sync):
+    return Rows(
+        backend,
+        transform,
+        size=n_rows,
+        n_features=data.n_features,
+        itemsize=itemsize,
+        n_blocks=len(blocks),
+        spare_bytes=planned.spare_bytes,
+        n_entries=entries.total if entries else None,
+        progress=Progress(entries.passes if entries else 0),
+        partition=partition,
+    )
+
+
+def _lazy_backend(
+    partition: Partition,
+    blocks: Blocks,
+    planned: plan.Plan,
+    sizing: tuple[plan.Job, Machine],
+    memory_limit: int | str,
+    scheduler: "Scheduler | None",
+) -> Backend:
+    get, (job, machine) = current_scheduler(), sizing
+    if get in (dask.threaded.get, dask.local.get_sync):
         threaded = functools.partial(get, num_workers=planned.threads) if get is dask.threaded.get else get
-        backend = LocalBackend(blocks, planned, (job, machine), threaded if blocks.graph else None, partition)
-    elif job.nbytes <= _INLINE_BYTES and planned.kept * machine.processes >= len(blocks):
+        return LocalBackend(blocks, planned, sizing, threaded if blocks.graph else None, partition)
+    if job.nbytes <= _INLINE_BYTES and planned.kept * machine.processes >= len(blocks):
         here = plan.Plan(min(local_threads(), job.worthwhile_tasks), len(blocks), math.inf)
-        backend = LocalBackend(blocks, here, None, scheduler.run if scheduler else get, partition)
-    elif scheduler:
+        fetch = functools.partial(scheduler.run, annotations=blocks.annotations) if scheduler else get
+        return LocalBackend(blocks, here, None, fetch, partition)
+    if scheduler:
         from dkmeans.engine.distributed import ClusterBackend
 
-        backend = ClusterBackend(partition, blocks, job, memory_limit, scheduler)
-    else:  # Some other scheduler, whose tasks may run in other processes: nothing can be kept.
-        sizing = replace(job, kept_bytes=None), machine
-        backend = LocalBackend(blocks, replace(planned, kept=0), sizing, get, partition)
-    shape = n_rows, data.n_features, itemsize, len(blocks)
-    progress = Progress(entries.passes if entries else 0)
-    return Rows(
-        backend, transform, *shape, planned.spare_bytes, entries.total if entries else None, progress, partition
-    )
+        return ClusterBackend(partition, blocks, job, memory_limit, scheduler)
+    # Some other scheduler, whose tasks may run in other processes: nothing can be kept.
+    return LocalBackend(blocks, replace(planned, kept=0), (replace(job, kept_bytes=None), machine), get, partition)
 
 
 def current_scheduler() -> Get:

@@ -91,6 +91,7 @@ class Plan:
     records: int = 1  # that each thread may have waiting to be added
     fan_in: int = _MAX_FAN_IN
     spare_bytes: int = 0  # that each thread may spend on a record other than totals
+    is_tight: bool = False  # whether memory leaves threads idle, or has no room for a record to wait
 
     def streamed_shards(self, n_blocks: int, processes: int) -> int:
         threads = self.threads * processes
@@ -136,6 +137,7 @@ def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:
     waiting = max(limit * _RECORD_SHARE, _RECORD_BYTES) / record
     records, fan_in = max(1, int(waiting / threads)), max(2, min(int(waiting), _MAX_FAN_IN))
     plan = Plan(threads, 0, 0, records, fan_in, int(limit * _RECORD_SHARE / threads) + record // 2)
+    plan = replace(plan, is_tight=int(affordable) < machine.threads > 1 or records == 1)
     if job.kept_bytes is None:
         return plan
     room = limit * _USABLE_SHARE - threads * job.in_flight(rows) - max(threads * record - free, 0)

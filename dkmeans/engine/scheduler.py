@@ -14,12 +14,15 @@ from distributed import Client, Future, get_worker, wait, worker_client
 from dkmeans.engine.blocks import Annotations, Graph
 from dkmeans.engine.cluster import check_workers
 from dkmeans.engine.machine import Worker
+from dkmeans.engine.shard import R
 from dkmeans.retries import despite_deaths
 
 # How often a job that waits looks at its workers.
 _POLL_SECONDS = 0.5
-# Dask pauses a worker whose memory is full. Soon its blocks are let go; if all stay paused, the job ends.
-_PAUSED_SECONDS_TO_LEAVE, _PAUSED_SECONDS_TO_FAIL = 2, 30
+# Dask pauses a worker whose memory is full. After so many seconds the job lets go of its blocks there, then
+# takes back its tasks, and if every worker stays paused it ends.
+_PAUSED_SECONDS_TO_LEAVE, _PAUSED_SECONDS_TO_RESTART, _PAUSED_SECONDS_TO_FAIL = 2, 15, 30
+_MAX_RESTARTS = 10
 # What Dask takes an annotation to be where a task has none.
 _UNANNOTATED = {"workers": (), "allow_other_workers": False, "retries": 0, "priority": 0, "resources": {}}
 # Dask's configuration is the whole process's.
@@ -30,11 +33,17 @@ class WorkerLeftError(Exception):
     """A worker that tasks were tied to has gone, or stays paused."""
 
 
+class _StalledError(Exception):
+    """A paused worker may be sitting on tasks, which Dask does not always hand to another."""
+
+
 class Scheduler:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._addresses: set[str] = set()
         self._full: set[str] = set()  # workers that were found paused, and keep no more blocks
+        self._paused_since: dict[str, float] = {}
+        self._stalled: set[str] = set()  # those of the paused workers that tasks were taken back from
         self._workers: dict[str, Worker] = {}
 
     def workers(self) -> dict[str, Worker]:
@@ -74,7 +83,14 @@ class Scheduler:
 
     def run(self, graph: Graph, keys: Sequence[Hashable], annotations: Annotations | None = None) -> list[Any]:
         """The results of tasks that may run anywhere."""
-        return despite_deaths(lambda: self.gather(self.submit(graph, keys, annotations=annotations)))
+        return self.persistently(lambda: self.gather(self.submit(graph, keys, annotations=annotations)))
+
+    def persistently(self, compute: Callable[[], R]) -> R:
+        """`compute()`, begun anew if workers die of it or stall."""
+        for _ in range(_MAX_RESTARTS):
+            with contextlib.suppress(_StalledError):
+                return despite_deaths(compute)
+        raise RuntimeError("Workers keep pausing because their memory is full. Lower memory_limit, or give them more.")
 
     def gather(self, futures: Sequence[Future], homes: Iterable[str] = ()) -> list[Any]:
         try:
@@ -85,26 +101,36 @@ class Scheduler:
 
     def wait(self, futures: Sequence[Future], homes: Iterable[str] = ()) -> None:
         """Wait until all are done or one has failed. Raises rather than wait for a worker that will not work."""
-        homes, since = set(homes), dict[str, float]()
+        homes = set(homes)
         with _yielding_thread():
             while not any(future.status == "error" for future in futures):
                 with contextlib.suppress(TimeoutError):
                     wait(futures, _POLL_SECONDS)
                     break
-                workers, now = self._info(), time.monotonic()
-                paused = [address for address, info in workers.items() if info["status"] == "paused"]
-                since = {address: since.get(address, now) for address in paused}
-                self._full |= {address for address in paused if now - since[address] > _PAUSED_SECONDS_TO_LEAVE}
-                if homes - workers.keys() or homes & self._full:
-                    raise WorkerLeftError
-                if len(paused) == len(workers) > 0 and now - max(since.values()) > _PAUSED_SECONDS_TO_FAIL:
-                    raise RuntimeError(
-                        f"Every worker has been paused for {_PAUSED_SECONDS_TO_FAIL} s because its memory is full. "
-                        "Free what else the workers hold, or give them more memory."
-                    )
+                self._check_on_workers(homes)
         for future in futures:
             if future.status == "error":
                 future.result()
+
+    def _check_on_workers(self, homes: set[str]) -> None:
+        workers, now = self._info(), time.monotonic()
+        paused = [address for address, info in workers.items() if info["status"] == "paused"]
+        self._paused_since = {address: self._paused_since.get(address, now) for address in paused}
+
+        def paused_for(seconds: float) -> set[str]:
+            return {address for address, since in self._paused_since.items() if now - since > seconds}
+
+        self._full |= paused_for(_PAUSED_SECONDS_TO_LEAVE)
+        if homes - workers.keys() or homes & self._full:
+            raise WorkerLeftError
+        if workers and paused_for(_PAUSED_SECONDS_TO_FAIL) == workers.keys():
+            raise RuntimeError(
+                f"Every worker has been paused for {_PAUSED_SECONDS_TO_FAIL} s because its memory is full. "
+                "Free what else the workers hold, or give them more memory."
+            )
+        known, self._stalled = self._stalled, paused_for(_PAUSED_SECONDS_TO_RESTART)
+        if self._stalled - known:
+            raise _StalledError
 
 
 def release(futures: Iterable[Future]) -> None:

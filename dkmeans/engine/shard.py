@@ -69,6 +69,8 @@ def run_shard(work: Work[R], blocks: Iterable[Any]) -> R:
     try:
         return work.step(transformed(), work.shared)
     except NotFiniteError as error:
+        if not current:
+            raise
         raise _describe(current[0], error.row) from None
 
 

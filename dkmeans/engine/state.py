@@ -51,11 +51,11 @@ class BlockState:
             self._transform_token, self._runs = transform.token, {}
         return self
 
-    def stamp(self, run: Hashable) -> bytes | None:
-        """That of the last pass of `run`, if its labels are remembered."""
-        return self._runs.get(run, (None,))[0]
+    def holds(self, run: Hashable, stamp: bytes) -> bool:
+        """Whether it remembers the labels of that pass of `run`."""
+        return self._runs.get(run, (None,))[0] == stamp
 
-    def assign(self, run: Hashable, centers: Centers, stamp: bytes, changes: RunningTotals | None = None) -> np.ndarray:
+    def assign(self, run: Hashable, centers: Centers, stamp: bytes) -> np.ndarray:
         """Label the rows, going on from the last pass of `run` if that is remembered. Not to be written to."""
         last, assignment = self._runs.pop(run, (None, None))  # Taken out, so that no two tasks share it.
         if assignment is None or len(assignment.centers) != len(centers):
@@ -63,9 +63,21 @@ class BlockState:
                 return self.kernel.nearest(centers)
             assignment = self.kernel.assignment()
         if last != stamp:
-            assignment.advance(centers, changes)
+            assignment.advance(centers)
         self.remember(run, stamp, assignment)
         return assignment.labels
+
+    def reassign(
+        self, run: Hashable, centers: Centers, stamp: bytes, since: bytes, changes: RunningTotals
+    ) -> np.ndarray | None:
+        """The same, adding to `changes` the rows that have moved `since` that pass; None if it is not remembered."""
+        last, assignment = self._runs.pop(run, (None, None))
+        if last is None or assignment is None:
+            return None
+        if last == since:
+            assignment.advance(centers, changes)
+        self.remember(run, stamp if last == since else last, assignment)
+        return assignment.labels if last == since else None
 
     def remember(self, run: Hashable, stamp: bytes, assignment: Assignment) -> None:
         self._runs[run] = stamp, assignment

@@ -38,7 +38,7 @@ class Transform:
     stretch: np.ndarray | None = None  # a further factor for each feature, never zero
     used: np.ndarray | None = None  # a mask of the features that blocks hold; None for all
     missing: str = "auto"  # as the estimators take it
-    usual: np.ndarray | None = None  # under "partial", what stands in for a feature where a center needs one
+    feature_means: np.ndarray | None = None  # under "partial", for a center that has seen no value
     token: int = field(default_factory=lambda: uuid.uuid4().int, init=False)  # by which a block knows it again
 
     @property
@@ -77,8 +77,8 @@ class Transform:
 
     @cached_property
     def fill(self) -> np.ndarray | None:
-        """`usual`, as a point."""
-        return None if self.usual is None else self.to_points(self.usual)
+        """`feature_means`, as a point."""
+        return None if self.feature_means is None else self.to_points(self.feature_means)
 
     @property
     def offset(self) -> float:

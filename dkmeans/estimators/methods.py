@@ -157,7 +157,7 @@ class FittedMethods:
             stretch=stored.get("feature_factors_"),
             used=~absent if absent.any() else None,
             missing=missing,
-            usual=centers.mean(axis=0) if missing == "partial" else None,
+            feature_means=centers.mean(axis=0) if missing == "partial" else None,
         )
         return Model(centers, metric, self.schema_, transform, stored.get("landmark_labels_"))
 

@@ -16,7 +16,7 @@ from dkmeans.algorithms.lloyd import Run
 from dkmeans.algorithms.standardizing import measure_features, standardized
 from dkmeans.data import Data, FeatureSchema
 from dkmeans.engine import Rows, Transform, open_rows
-from dkmeans.model.missing import AbsentFeaturesError, count_complete, watched
+from dkmeans.model.missing import AbsentFeaturesError, count_complete, with_missing_check
 from dkmeans.model.parameters import check_size, feature_weights
 from dkmeans.model.progress import progress
 from dkmeans.model.record import Fit, Model
@@ -55,7 +55,7 @@ def on_training_rows(
         rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
         rows.progress.passes += passes
         with rows, progress(rows, settings.verbose):
-            checked = rows if transform.has_gaps else watched(rows, data, settings.memory_limit)
+            checked = rows if transform.has_gaps else with_missing_check(rows, data, settings.memory_limit)
             return function(_measured(checked, settings) if settings.standardize or transform.has_gaps else checked)
 
     try:
@@ -71,7 +71,7 @@ def _measured(rows: Rows, settings: Settings) -> Rows:
     if not moments.weights.all():
         raise AbsentFeaturesError(moments.weights > 0, rows.passes)
     if transform.has_gaps:
-        transform = replace(transform, usual=transform.widen(moments.mean_and_variance()[0]))
+        transform = replace(transform, feature_means=transform.widen(moments.mean_and_variance()[0]))
     return rows.through(standardized(transform, moments) if settings.standardize else transform)
 
 
@@ -87,7 +87,9 @@ def count_runs(init: object, n_init: int | str) -> int:
 def given_start(given: np.ndarray, rows: Rows, metric: Metric) -> np.ndarray:
     """The points to start from, for centers in the input's units."""
     if np.isnan(rows.transform.narrow(given[0])).any():
-        rows.map_reduce(count_complete, None)  # Any pass will do to find the features that no row has.
+        rows.map_reduce(
+            count_complete, None
+        )  # If no row has these features, a first pass restarts the fit without them.
         raise ValueError("The initial centers contain NaN in a feature that the data has.")
     return metric.project(rows.transform.to_points(given))
 
@@ -160,5 +162,5 @@ def warn_of_repeats(fit: Fit, k: int) -> None:
     from sklearn.exceptions import ConvergenceWarning
 
     if (found := np.count_nonzero(fit.sizes)) < k:
-        message = f"Found {found} distinct clusters, fewer than n_clusters={k}: rows repeat."
+        message = f"Found {found} distinct clusters, fewer than n_clusters={k}: rows repeat, or the run ended early."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

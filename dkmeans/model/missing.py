@@ -36,7 +36,7 @@ class Coverage:
         return self.n_fullest if self.most == self.seen.sum() else 0
 
 
-def watched(rows: Rows, data: Data, memory_limit: int | str) -> Rows:
+def with_missing_check(rows: Rows, data: Data, memory_limit: int | str) -> Rows:
     """`rows`, which leave out incomplete ones, with a check of what that costs at the end of their first pass."""
     transform = rows.transform
 
@@ -57,6 +57,7 @@ def watched(rows: Rows, data: Data, memory_limit: int | str) -> Rows:
         if transform.used is None and coverage.seen.any() and not coverage.seen.all():
             raise AbsentFeaturesError(coverage.seen, rows.passes + 1)
 
+    # A plain array has no missing rows: the kernel refuses its NaN.
     return rows if data.views and transform.missing == "auto" else rows.also_summing(count_complete, check)
 
 

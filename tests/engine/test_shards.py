@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from dkmeans import KMeans, open_data
 from dkmeans.engine import Output, Transform, open_rows, scheduler
-from dkmeans.engine.placement import deal
+from dkmeans.engine.keeping import place_blocks
 from tests.faults.cluster import assert_same_fit
 from tests.reference import blobs
 
@@ -75,8 +75,8 @@ def test_one_step_gives_several_outputs(store, lazy):
 
 @given(st.integers(1, 60), st.integers(0, 30), st.integers(1, 6), st.integers(1, 3))
 def test_a_worker_that_joins_takes_only_its_share(n_blocks, most, n_old, n_new):
-    before = deal(n_blocks, most, {f"old {n}": [] for n in range(n_old)})
-    after = deal(n_blocks, most, before | {f"new {n}": [] for n in range(n_new)})
+    before = place_blocks(range(n_blocks), most, {f"old {n}": [] for n in range(n_old)})
+    after = place_blocks(range(n_blocks), most, before | {f"new {n}": [] for n in range(n_new)})
     dealt, sizes = [number for hand in after.values() for number in hand], [len(hand) for hand in after.values()]
     assert len(set(dealt)) == len(dealt) == min(n_blocks, most * len(after))
     assert max(sizes) <= min(most, min(sizes) + 1)
@@ -88,6 +88,15 @@ def set_paused(paused, dask_worker):
 
     dask_worker.memory_manager.memory_pause_fraction = False if paused else 0.8  # Or it would resume at once.
     dask_worker.status = Status.paused if paused else Status.running
+
+
+def test_where_memory_is_tight_each_thread_gets_one_task_for_its_streamed_blocks(client, store):
+    with (
+        open_rows(open_data(store), 10**6, transform=Transform(), memory_limit=0) as rows,
+        get_task_stream(client) as stream,
+    ):
+        assert rows.map_reduce(count_rows, None) == len(X)
+    assert Counter(task["worker"] for task in stream.data if "count" in str(task["key"])) == client.nthreads()
 
 
 @pytest.mark.parametrize("everyone", [False, True])

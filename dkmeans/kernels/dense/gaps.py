@@ -15,8 +15,8 @@ from dkmeans.kernels.norms import PartialL2
 from dkmeans.kernels.totals import SQUARES, WEIGHT, RunningTotals, Totals, new_running_totals
 from dkmeans.kernels.update import NO_BIAS, Bias, Stopping, move_to_means
 
-# A feature's weight that is this share of the cluster's may be what rounding left of rows that have gone.
-_LEFT_OVER = 1e-9
+# A feature's weight that is this share of the cluster's may have lost its digits to rows that have gone.
+_LEFT_OVER = 1e-5
 
 
 def _partial(centers: Centers) -> Centers:
@@ -107,7 +107,7 @@ def follow_centers(old: np.ndarray, new: np.ndarray, totals: Totals, peaks: np.n
 
 
 def lack_digits(totals: Totals, peaks: np.ndarray) -> np.ndarray:
-    """The clusters in which a feature's running weight cannot be told from zero."""
+    """The clusters in which a feature's running weight may be little more than rounding."""
     present = np.hsplit(totals.sums, 2)[1]
     return ((present != 0) & (present < _LEFT_OVER * peaks[:, WEIGHT, None])).any(axis=1)
 
