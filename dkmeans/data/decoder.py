@@ -5,6 +5,7 @@ dtype unless they are packed, and one compiled pass leaves out the missing rows 
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,7 +33,7 @@ class Encoding:
         def numbers(*names: str) -> list[float]:
             given = [attributes[name] for name in names if attributes.get(name) is not None]
             values = [value for each in given for value in np.ravel(each).tolist()]
-            values = [float(value) if isinstance(value, str) else value for value in values]
+            values = [each for value in values for each in (_parsed(value) if isinstance(value, str) else [value])]
             if attributes.get("_Unsigned") == "true" and dtype.kind == "u":  # They were stored signed too.
                 return [value % 256**dtype.itemsize for value in values]
             return values
@@ -58,6 +59,12 @@ class Encoding:
             return {math.nan if a != a else b for a, b in held if math.isinf(a) == math.isinf(b)}
         low, high = (0, 1) if self.dtype.kind == "b" else (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
         return {int(mark) for mark in marks if low <= mark <= high and mark == int(mark)}
+
+
+def _parsed(text: str) -> list[float]:
+    """The numbers in an attribute that is text, as GDAL keeps them all: "-9999" or "0, 10000"."""
+    found = re.findall(r"(?i)[-+]?(?:\d*\.?\d+(?:e[-+]?\d+)?|nan|inf)", text)
+    return [int(each) if each.lstrip("-+").isdecimal() else float(each) for each in found]
 
 
 Run = tuple[int, int, Encoding]  # the features from one position up to another, and the encoding that they share

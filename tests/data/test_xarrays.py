@@ -234,6 +234,13 @@ def test_values_outside_the_valid_range_are_missing(rows, tmp_path, attributes):
         assert_array_equal(rows(source), V)
 
 
+def test_the_valid_range_of_a_geotiff_is_text(rows, tmp_path, scene, pixels):
+    scene.drop_attrs(deep=False).assign_attrs(valid_range="0, 1000").rio.to_raster(tmp_path / "x.tif")
+    with rioxarray.open_rasterio(tmp_path / "x.tif") as opened:
+        for source in tmp_path / "x.tif", open_data(opened, features="band"):
+            assert_array_equal(rows(source, 600), pixels)
+
+
 def test_a_valid_range_that_arithmetic_has_outdated_is_not_applied(rows, X):
     kelvin = xr.DataArray(X + 273, dims=DIMS, attrs={"valid_range": [150.0, 350.0]})
     assert len(rows(kelvin - 273)) == 100

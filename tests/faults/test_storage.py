@@ -29,7 +29,7 @@ def test_reads_from_a_distant_store_overlap(s3):
         data = open_data(url, storage_options=options)
         proxy.overlaps.clear()
         assert_same_fit(fit(data), fit(X))
-    assert len(proxy.overlaps) == 32
+    assert len(proxy.overlaps) == 32 + 1  # Each chunk, and the metadata to see that it is unchanged.
     assert max(proxy.overlaps) >= 4
 
 

@@ -1,5 +1,6 @@
 """Tables that hand over Arrow data: polars, Arrow's own tables and datasets, Delta and Lance."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -119,16 +120,17 @@ def open_lance(location: Location) -> Table:
 
 def from_lance(dataset: "LanceDataset") -> Table:
     """A dataset stays at the version that it was opened at, in a pickle too."""
-    rows = partial(_sliced, partial(_read_lance_later, dataset), dataset.count_rows(), True)
+    pickled = pickle.dumps(dataset)  # Dask would take the object for one of Arrow's datasets, and fail to hash it.
+    rows = partial(_sliced, partial(_read_lance_later, pickled), dataset.count_rows(), True)
     return replace(table_of(dataset.schema, partial(_scan_dataset, dataset), rows), frame=dataset)
 
 
-def _read_lance_later(dataset: "LanceDataset", names: Names, box: Box) -> Task:
-    return Task(None, _read_lance, dataset, list(names), box[0])
+def _read_lance_later(pickled: bytes, names: Names, box: Box) -> Task:
+    return Task(None, _read_lance, pickled, list(names), box[0])
 
 
-def _read_lance(dataset: "LanceDataset", names: list[str], rows: slice) -> pa.Table:
-    return dataset.to_table(columns=names, offset=rows.start, limit=rows.stop - rows.start)
+def _read_lance(pickled: bytes, names: list[str], rows: slice) -> pa.Table:
+    return pickle.loads(pickled).to_table(columns=names, offset=rows.start, limit=rows.stop - rows.start)
 
 
 def _store_options(location: Location) -> dict[str, str] | None:

@@ -28,6 +28,7 @@ require("rioxarray", "xarray")  # for `.rio`
 _DRIVERS = {".vrt": "VRT", ".jp2": "JP2OpenJPEG"}
 # Pixels that show whether an alpha band is a mask, taken in windows of this side from all over the scene.
 _ALPHA_PIXELS, _ALPHA_WINDOW = 1 << 18, 128
+_MARKING_TAGS = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
 _CRS = "spatial_ref"
 
 
@@ -49,9 +50,9 @@ def _cube(file: "rasterio.DatasetReader", reader: partial, bands: list[int], loc
     source = stored(reader, shape, dtype, (len(bands), *file.block_shapes[0]), location, remote.buffer_bytes(location))
     encodings: list[Encoding] = []
     for band in bands:
-        at, tags = band - 1, file.tags(band)
+        at, tags = band - 1, file.tags() | file.tags(band)
         attributes = {"nodata": file.nodatavals[at], "scale_factor": file.scales[at], "add_offset": file.offsets[at]}
-        attributes |= {name: tags[name] for name in ("_FillValue", "missing_value") if name in tags}
+        attributes |= {name: tags[name] for name in _MARKING_TAGS if name in tags}
         encodings += Cube.declared(replace(source, dtype=np.dtype(file.dtypes[at])), attributes, math.nan).encodings
 
     grid, coords = file.transform, {"band": np.array(bands)}
