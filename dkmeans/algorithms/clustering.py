@@ -62,11 +62,6 @@ def label(block: BlockState, centers: Centers) -> np.ndarray:
     return block.labels(centers)
 
 
-def runner_up(block: BlockState, centers: Centers) -> np.ndarray:
-    """Step: each row's second nearest center."""
-    return block.kernel.rank(centers, 2)[0][:, 1]
-
-
 def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label, and its distance from that center before the root."""
     labels = block.labels(centers)

@@ -55,12 +55,17 @@ def compute_each(function: Callable, graph: dict, keys: Sequence[Key]) -> list:
 
 
 def array_of(
-    tasks: Sequence[Task], chunks: Sequence[Sequence[int]], dtype: np.dtype, graph: dict, collections: Sequence
+    name: str,
+    tasks: Sequence[Task],
+    chunks: Sequence[Sequence[int]],
+    dtype: np.dtype,
+    graph: dict,
+    collections: Sequence,
 ) -> "Array":
     """The Dask array whose chunks, in C order, are made by `tasks`. Those depend on `graph` and `collections`."""
     import dask.array  # Slow to import, and eager input never needs it.
 
-    blank = dask.array.empty(tuple(map(sum, chunks)), dtype=dtype, chunks=tuple(chunks), name=fresh("map"))
+    blank = dask.array.empty(tuple(map(sum, chunks)), dtype=dtype, chunks=tuple(chunks), name=name)
     keys = flatten(blank.__dask_keys__())
     layer = graph | {key: Task(key, task.func, *task.args) for key, task in zip(keys, tasks, strict=True)}
     rebuild, arguments = blank.__dask_postpersist__()

@@ -47,14 +47,17 @@ class Partition:
         """Those of the keys of `graph`, as {"retries": {key: 3}}."""
         return graphs.annotations_of(self.collections)
 
-    def lazy_map(self, function: BlockFunction, outputs: Mapping[str, tuple[DTypeLike, tuple[int, ...]]]) -> dict:
+    def lazy_map(
+        self, step: str, function: BlockFunction, outputs: Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
+    ) -> dict:
         """A Dask collection for each of `outputs`, which gives their dtypes and trailing dimensions.
 
-        `function` gives each output of a block, in the shape of its region and those dimensions.
+        `function` gives each output of a block, in the shape of its region and those dimensions. The tasks are named
+        after `step`, which no other graph may use.
         """
         if self.frame and not any(trailing for _, trailing in outputs.values()):
             return _as_series(*self.frame, function, {name: dtype for name, (dtype, _) in outputs.items()})
-        shared, step = DataNode(graphs.fresh("function"), function), graphs.fresh("outputs")
+        shared = DataNode(graphs.fresh("function"), function)
         steps = [Task((step, number), operator.call, shared.ref(), read) for number, read in enumerate(self.tasks)]
         graph: dict = {shared.key: shared}
         if len(outputs) > 1:  # Computed together, they share the work.
@@ -63,7 +66,7 @@ class Partition:
         for name, (dtype, trailing) in outputs.items():
             tasks = [Task(None, operator.getitem, each.ref() if each.key in graph else each, name) for each in steps]
             own = chunks + [(length,) for length in trailing]
-            arrays[name] = graphs.array_of(tasks, own, np.dtype(dtype), graph, self.collections)
+            arrays[name] = graphs.array_of(f"{step}-{name}", tasks, own, np.dtype(dtype), graph, self.collections)
         return arrays
 
 

@@ -76,7 +76,8 @@ def lazy_outputs(
 ) -> dict[str, Any]:
     """A Dask collection for each output. They outlive the job, so they read the blocks afresh and own their centers."""
     function = functools.partial(_outputs_of, copy.deepcopy(work), outputs)
-    return partition.lazy_map(function, {name: (output.dtype, output.trailing) for name, output in outputs.items()})
+    forms = {name: (output.dtype, output.trailing) for name, output in outputs.items()}
+    return partition.lazy_map(fresh(work.name), function, forms)
 
 
 def _outputs_of(

@@ -57,6 +57,8 @@ class LocalBackend:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
     def reduce(self, work: Work[R]) -> R:
+        if len(self._blocks) == len(self._kept) == 1:  # A search makes hundreds of such passes, of microseconds each.
+            return run_shard(work, self._kept.values())
         return add_up(self._records(work))
 
     def _records(self, work: Work[R]) -> Iterator[R]:

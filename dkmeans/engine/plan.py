@@ -6,7 +6,7 @@ their totals, a screen, and the accumulators of two threads. Further accumulator
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dask.utils import format_bytes
 
@@ -136,15 +136,15 @@ def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:
     threads = max(1, min(machine.threads, len(sizes), int(affordable)))
     waiting = max(limit * _RECORD_SHARE, _RECORD_BYTES) / record
     records, fan_in = max(1, int(waiting / threads)), max(2, min(int(waiting), _MAX_FAN_IN))
-    plan = Plan(threads, 0, 0, records, fan_in, int(limit * _RECORD_SHARE / threads) + record // 2)
-    plan = replace(plan, is_tight=int(affordable) < machine.threads > 1 or records == 1)
-    if job.kept_bytes is None:
-        return plan
-    room = limit * _USABLE_SHARE - threads * job.in_flight(rows) - max(threads * record - free, 0)
-    share = math.ceil(len(sizes) / machine.processes)
-    kept = min(share, max(0, int(room / (rows * (job.kept_bytes + ASSIGNMENT_BYTES_A_ROW)))))
-    max_runs = kept and (room / (kept * rows) - job.kept_bytes) // ASSIGNMENT_BYTES_A_ROW
-    return replace(plan, kept=kept, max_runs=max_runs)
+    kept, max_runs = 0, 0.0
+    if job.kept_bytes is not None:
+        room = limit * _USABLE_SHARE - threads * job.in_flight(rows) - max(threads * record - free, 0)
+        share = math.ceil(len(sizes) / machine.processes)
+        kept = min(share, max(0, int(room / (rows * (job.kept_bytes + ASSIGNMENT_BYTES_A_ROW)))))
+        max_runs = kept and (room / (kept * rows) - job.kept_bytes) // ASSIGNMENT_BYTES_A_ROW
+    spare_bytes = int(limit * _RECORD_SHARE / threads) + record // 2
+    is_tight = int(affordable) < machine.threads > 1 or records == 1
+    return Plan(threads, kept, max_runs, records, fan_in, spare_bytes, is_tight)
 
 
 def _check_fits(job: Job, rows: int, machine: Machine) -> None:

@@ -108,8 +108,8 @@ class Rows:
 
     def map(self, step: Step[S, np.ndarray], shared: S, output: Output) -> Any:
         """The result of `step` for each row, in the input's shape; a Dask array if the input is lazy."""
-        named = functools.update_wrapper(functools.partial(_named, step), step)
-        return self.map_outputs(named, shared, {"result": output})["result"]
+        work = Work.of_blocks(functools.partial(_named, step), shared, self.transform, step.__name__)
+        return self.backend.map(work, {"result": output})["result"]
 
     def map_outputs(
         self, step: Step[S, Mapping[str, np.ndarray]], shared: S, outputs: Mapping[str, Output]

@@ -51,8 +51,8 @@ class Work(Generic[R]):
     transform: Transform | None
 
     @classmethod
-    def of_blocks(cls, step: Step[S, R], shared: S, transform: Transform) -> "Work[R]":
-        return cls(step.__name__, functools.partial(_sum_over_blocks, step), shared, transform)
+    def of_blocks(cls, step: Step[S, R], shared: S, transform: Transform, name: str = "") -> "Work[R]":
+        return cls(name or step.__name__, functools.partial(_sum_over_blocks, step), shared, transform)
 
 
 def run_shard(work: Work[R], blocks: Iterable[Any]) -> R:

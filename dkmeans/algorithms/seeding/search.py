@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import LABELS, Clustering, label, runner_up
+from dkmeans.algorithms.clustering import LABELS, Clustering, label
 from dkmeans.algorithms.descent import converge
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
-from dkmeans.engine import Rows
+from dkmeans.engine import BlockState, Output, Rows
 from dkmeans.kernels.dense.centers import Centers
 
 # Each of these buys a slightly lower cost with proportionally more time.
@@ -27,6 +27,7 @@ _MAX_FAILURES = 8
 _FIRST_DEPTH, _DEPTH_DECAY = 0.15, 0.75
 # A smaller relative shift ends a run, and a smaller relative gain is a failure.
 _TOL = 1e-4
+_RANKED = {"first": LABELS, "second": LABELS, "extra": Output(np.float64, np.nan)}
 # The centers at each stage of pruning, as shares of k; the sweeps of each stage; and the rows that k-means++ sees.
 _PRUNING, _PRUNING_SWEEPS, _PRUNING_ROWS_A_CENTER = (2, 1.4, 1), 3, 64
 
@@ -75,10 +76,8 @@ class Search:
     def _breathe_out(self, centers: np.ndarray, k: int, *, keep_newest: bool) -> np.ndarray:
         """Remove the centers that would be missed least, but not both a center and its main heir."""
         grown, weights = len(centers), self.weights
-        labels, others = self._two_nearest(prepared := self.metric.prepare(centers))
-        losses = weights * (
-            self.kernel.reduced_distances(prepared, others) - self.kernel.reduced_distances(prepared, labels)
-        )
+        labels, others, extra = self._two_nearest(centers)
+        losses = weights * extra
         removed: list[int] = []
         spared = {grown - 1} if keep_newest else set()
         for center in np.argsort(np.bincount(labels, losses, grown), kind="stable").tolist():
@@ -94,16 +93,23 @@ class Search:
         if not self.metric.least_squares or len(centers) == 1:
             return clustering
         means, weights = clustering.means, clustering.totals.weights.copy()
-        labels, others = self._two_nearest(self.metric.prepare(clustering.centers))
+        labels, others, _ = self._two_nearest(clustering.centers)
         moved = self.kernel.transfer_rows(labels, others, means, weights, _HARTIGAN_SWEEPS)
         return self.metric.measure(self.rows, {0: means})[0] if moved else clustering
 
     def _converge(self, centers: np.ndarray, max_iter: int) -> Clustering:
         return converge(self.rows, centers, Rules(self.metric, max_iter, _TOL))
 
-    def _two_nearest(self, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
-        return self.rows.map(label, centers, LABELS), self.rows.map(runner_up, centers, LABELS)
+    def _two_nearest(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's label, its second nearest center, and how much more that one would cost."""
+        found = self.rows.map_outputs(_rank_two, self.metric.prepare(centers), _RANKED)
+        return found["first"], found["second"], found["extra"]
 
     def _own_reduced(self, clustering: Clustering) -> np.ndarray:
         centers = self.metric.prepare(clustering.centers)
         return self.kernel.reduced_distances(centers, self.rows.map(label, centers, LABELS))
+
+
+def _rank_two(block: BlockState, centers: Centers) -> dict[str, np.ndarray]:
+    labels, reduced = block.kernel.rank(centers, 2)
+    return {"first": labels[:, 0], "second": labels[:, 1], "extra": reduced[:, 1] - reduced[:, 0]}

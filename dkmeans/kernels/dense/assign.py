@@ -34,7 +34,10 @@ def nearest(points: Points, centers: Centers) -> np.ndarray:
 
 
 def label_rows(points: Points, centers: Centers, bounds: Bounds, running: RunningTotals, coarse: bool) -> bool:
-    """Run the kernel, changing to the next screen when one leaves too much doubt. Says if a coarse one would do."""
+    """Run the kernel, changing to the next screen when one leaves too much doubt.
+
+    Returns whether the next pass should try a coarse screen first.
+    """
     row = 0
     for screen, patience in centers.methods(points, coarse=coarse):
         row = assign_rows(
