@@ -100,11 +100,6 @@ class Drawn:
         return Sample(values, draws, math.inf if len(values) == self.n_weighted else drawn.threshold, transform)
 
 
-def whole_sample(points: np.ndarray) -> Sample:
-    """All of `points`, each at weight one."""
-    return Sample(points, np.ones(len(points), _DRAW), math.inf, Transform())
-
-
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 

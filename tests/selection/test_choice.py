@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris, make_blobs
 
-from dkmeans import elbow
+from dkmeans import elbow, open_data
 from dkmeans.selection.choice import bend
 
 
@@ -124,3 +124,10 @@ def test_a_group_too_rare_for_a_plain_sample_is_found():
 def test_a_long_sweep_finds_a_k_that_had_no_search_of_its_own():
     X = make_blobs(1640, centers=8 * np.indices((7, 6)).reshape(2, -1).T[:41], random_state=0)[0]
     assert elbow(X, range(2, 61), random_state=0).best_k == 41
+
+
+@pytest.mark.parametrize(("groups", "best"), [(4, 4), (1, None)])
+def test_gaps_in_the_rows_neither_hide_nor_make_groups(groups, best):
+    X = make_blobs(2000, 30, centers=groups, cluster_std=3, random_state=0)[0].round()
+    X[np.random.default_rng(0).random(X.shape) < 0.6] = np.nan
+    assert elbow(open_data(X, nodata=np.nan), range(2, 7), missing="partial", random_state=0).best_k == best

@@ -54,6 +54,10 @@ def faintest_dip(sample: Sample, clustering: Clustering, metric: Metric) -> Dip:
         rows = np.flatnonzero(labels == own)
         kernel = sample.transform.kernel(sample.values[rows], None)
         squares = np.square(kernel.distances(means)[:, : len(rows)], dtype=float)
+        if sample.transform.has_gaps:  # A row sees only part of the line; the parallelogram law says how much.
+            middle = Centers(means.values[[own, other]].mean(axis=0, keepdims=True), L2())
+            seen = 2 * (squares[own] + squares[other] - 2 * kernel.rank(middle, 1)[1][:, 0])
+            squares *= between[own, other] / np.where(seen > 0, seen, np.nan)
         shares = sample.draws["weight"][rows] / clustering.totals.weights[own]
         slabs = _slabs(squares, between, shares, own, other)
         return np.array([[weights.sum(), (weights**2).sum()] for weights in slabs * sample.weights[rows]])
@@ -92,8 +96,8 @@ def without_steps(sample: Sample, rng: np.random.Generator) -> Sample:
     """The sample with each count or rating spread evenly over its step, as the gaps between levels are no dips."""
     values = sample.values.astype(np.result_type(sample.values.dtype, np.float32))
     for column in values.T:
-        if 1 < len(levels := np.unique(column)) < len(column) / 2:
+        if 1 < len(levels := np.unique(column[column == column])) < len(column) / 2:
             gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
             steps = np.ones(len(levels)) if (levels % 1 == 0).all() else np.minimum(gaps[:-1], gaps[1:])
-            column += steps[levels.searchsorted(column)] * rng.uniform(-0.5, 0.5, len(column))
+            column += steps.take(levels.searchsorted(column), mode="clip") * rng.uniform(-0.5, 0.5, len(column))
     return replace(sample, values=values)
