@@ -71,7 +71,8 @@ def _labelled(schema: FeatureSchema, cube: Cube, take: list[int] | None, describ
     for dim in schema.dims:
         coords |= {name: coordinate(dim, values[picked]) for name, values in _coordinates(cube, dim).items()}
     schema = replace(schema, coords=coords)
-    if len(schema.dims) > 1:
+    # The coordinates say it all, and as text the keys of a large stack would weigh more than its centers.
+    if len(schema.dims) > 1 or (len(coords) > 1 and schema.dims[dim] > MAX_UNNAMED_FEATURES):
         return schema
     if names := cube.names_along(dim):
         return replace(schema, names=tuple(np.array(names, object)[picked]))

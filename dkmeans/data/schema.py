@@ -1,6 +1,5 @@
 """What the features are. A model holds this, and later inputs are matched to it."""
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,9 +78,9 @@ class FeatureSchema:
             return given
         if self.columns:
             return tuple(f"{name}_{at}" if n > 1 else name for name, n in self.columns.items() for at in range(n))
-        along = {dim: _texts(values) for dim, values in self.levels().values() if values is not None}
-        texts = [along.get(dim) or list(map(str, range(size))) for dim, size in self.dims.items()]
-        return tuple(map("_".join, itertools.product(*texts))) if texts else ()
+        levels = ((dim, np.arange(self.dims[dim]) if own is None else own) for dim, own in self.levels().values())
+        texts = [self.spread(dim, np.array(_texts(values), object)) for dim, values in levels]
+        return tuple(map("_".join, zip(*texts, strict=True)))
 
     def as_xarray(self, values: np.ndarray) -> "xr.DataArray":
         """An array of clusters by features, with the features' dimensions and coordinates."""
