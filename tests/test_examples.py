@@ -11,13 +11,20 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 FINDINGS = {
+    "cloudy_series": lambda names: names["score"] > 0.95,
     "elbow": lambda names: names["sweep"].best_k == 7,
     "iris": lambda names: names["jaccard"] == pytest.approx(3075 / 4419),
+    "land_cover": lambda names: (
+        sorted(names["model"].cluster_centers_[:, 2].round(-2)) == sorted(names["SPECTRA"]["B08"])
+        and Path("output/land_cover.tif").exists()
+    ),
     "raster": lambda names: (
         sorted(names["model"].cluster_centers_.round(-2).tolist()) == sorted(names["SPECTRA"].tolist())
     ),
+    "segments": lambda names: names["centers"].to_numpy() == pytest.approx(names["TYPICAL"], rel=0.03),
     "shapes": lambda names: names["score"] > 0.95,
     "table": lambda names: names["wines"].groupby("cultivar").cluster.median().nunique() == 3,
+    "weather_regimes": lambda names: names["score"] == 1,
 }
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
