@@ -95,7 +95,7 @@ def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
             if not moves:
                 state[key] = _ended_in_place(run)
                 continue
-            centers = run.centers.copy()  # Only the empty clusters move, which makes the next pass a cheap one.
+            centers[:] = run.centers  # Only the empty clusters move, which makes the next pass a cheap one.
         centers = rows.transform.storable(replace_rows(centers, moves), clustering.totals)
         state[key] = _advance(run, centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
     return {key: run.densified() if run.done else run for key, run in state.items()}

@@ -30,6 +30,8 @@ _HALF_OVERSHOOT_ROWS = 10
 _IMMOVABLE = 1e9
 # The most children of one center, and their distance from it as a share of its rows'.
 _MAX_CHILDREN, _CHILD_DISTANCE = 8, 0.25
+# The length of the random part of a child's direction.
+_JITTER = 0.1
 
 
 @dataclass
@@ -121,7 +123,9 @@ class Clusters:
         counts = 1 + np.bincount(granted // claims.shape[1], minlength=len(self))
         radii = _CHILD_DISTANCE * np.sqrt(self.costs / self.centers.weights) * (counts > 1)
         children = new_compact(counts.sum(), self.centers.values.shape[1], self.centers.values.dtype)
-        rough.split(self.centers, counts, self._graph, radii, children)
+        jitter, d = np.zeros((_MAX_CHILDREN, children.values.shape[1]), np.float32), self._rows.n_features
+        jitter[:, :d] = self._rng.normal(0, _JITTER / d**0.5, (_MAX_CHILDREN, d))
+        rough.split(self.centers, counts, self._graph, radii, jitter, children)
         firsts = (counts.cumsum() - counts).astype(np.int32)
         self.centers, self._renumbered = children, firsts[self._renumbered]
         self._cost_unit = max(self.cost / MAX_COST, self._cost_unit * 1e-6)

@@ -152,10 +152,9 @@ def _breathe(clusters: Clusters, k: int, depth: int) -> None:
 
 
 def _refill(clusters: Clusters, k: int) -> None:
-    """Give the centers of empty clusters to the costliest."""
+    """Give the centers of empty clusters to the costliest. No iteration follows, as it might empty others."""
     for _ in range(_MAX_REFILLS):
         if clusters.weights.all():
             return
         clusters.prune(max(int(np.count_nonzero(clusters.weights)), math.ceil(k / 2)))
         clusters.split(k)
-        clusters.iterate(1)

@@ -58,10 +58,13 @@ def _project(x: np.ndarray, sphere: Sphere) -> None:
 
 
 @jit_sums
-def split(centers: Compact, counts: np.ndarray, neighbours: np.ndarray, radii: np.ndarray, out: Compact) -> None:
+def split(
+    centers: Compact, counts: np.ndarray, neighbours: np.ndarray, radii: np.ndarray, jitter: np.ndarray, out: Compact
+) -> None:
     """Put `counts[j]` children in the place of center j, at `radii[j]` from it.
 
-    They lean towards its nearest neighbours, since that is where its rows spread too.
+    They lean towards its nearest neighbours, since that is where its rows spread too. A line of `jitter` for
+    each child parts those whose neighbours are the same.
     """
     width = centers.values.shape[1]
     directions, mean = np.empty((counts.max(), width), np.float32), np.empty(width, np.float32)
@@ -74,7 +77,7 @@ def split(centers: Compact, counts: np.ndarray, neighbours: np.ndarray, radii: n
                 direction[f] = value(centers, neighbours[j, child], f) - value(centers, j, f)
             scale = _inverse_length(direction)
             for f in range(width):
-                direction[f] *= scale
+                direction[f] = direction[f] * scale + jitter[child, f]
                 mean[f] += direction[f] * share
         for child in range(counts[j]):
             x = directions[child]

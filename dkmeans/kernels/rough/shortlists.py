@@ -37,6 +37,8 @@ GRID = 2.0**-26
 MAX_COST = 2.0**38
 # Adding this to a float64 leaves the nearest whole number in its low bits.
 _ROUNDER = 1.5 * 2.0**52
+# The allocator gives arrays this large back to the system, and holds on to smaller ones. Untouched pages cost nothing.
+_MAPPED_BYTES = 33 << 20
 # Rows are asked from memory this many turns ahead.
 _AHEAD = 4
 
@@ -62,7 +64,8 @@ class Changes(NamedTuple):
 
 
 def no_changes(k: int, width: int) -> Changes:
-    return Changes(np.zeros((k, width), np.int64), *(np.zeros(k, np.int64) for _ in range(3)))
+    sums = np.zeros(max(k * width, _MAPPED_BYTES // 8), np.int64)[: k * width].reshape(k, width)
+    return Changes(sums, *(np.zeros(k, np.int64) for _ in range(3)))
 
 
 @jit
