@@ -154,7 +154,7 @@ class Derived(Generic[T]):
         return total
 
 
-def _named(step: Step[S, np.ndarray], block: BlockState, shared: S) -> dict[str, np.ndarray]:
+def _named(step: Step[S, np.ndarray], block: BlockState, shared: S) -> Mapping[str, np.ndarray]:
     return {"result": step(block, shared)}
 
 
