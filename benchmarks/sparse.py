@@ -11,10 +11,21 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import dkmeans
 from benchmarks.harness import Row, Setting, comparison, timed
-from benchmarks.limits import FIT_AND_LABEL, run_python
+from benchmarks.limits import run_python
 
 # Files in the `--data` folder, with one text a line.
 TEXTS = {"short": "texts.txt", "long": "long_texts.txt"}
+FIT = """
+import json, sys, dkmeans
+
+def peak_after_fit(path):
+    model = dkmeans.KMeans(int(sys.argv[3]), memory_limit="256MB", random_state=0).fit(path)
+    model.labels_.compute()
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) / 1e3
+
+small, large = map(peak_after_fit, sys.argv[1:3])
+print(json.dumps({"peak MB": round(large), "above a small fit": round(large - small)}))
+"""
 
 
 def sparse(setting: Setting) -> Iterator[Row]:
@@ -46,15 +57,14 @@ def _sse(rows: sp.csr_matrix, centers: np.ndarray) -> float:
 
 
 def sparse_memory(setting: Setting) -> Iterator[Row]:
-    """`dkmeans fit` of one .npz file. The bound is the limit plus six copies of the centers."""
+    """A fit and its labels from one .npz file, beside a process that has made a small fit."""
+    sp.save_npz(small := setting.scratch / "small.npz", _topics(6000, 20_000, 20), compressed=False)
+    run_python(FIT, small, small, 20)  # Compiling takes memory too.
     for n, d, k in (1e5, 1 << 20, 20), (3e6, 20_000, 20):
-        for n_rows in 6000, setting.rows(n):  # The first run compiles.
-            sp.save_npz(path := setting.scratch / "rows.npz", rows := _topics(n_rows, d, k), compressed=False)
-            options = "-k", k, "--seed", 0, "--memory-limit", "256MB", "-o", setting.scratch / "out.zarr", "--overwrite"
-            *summary, figures = run_python(FIT_AND_LABEL, "fit", path, *options)
-        case = f"{n_rows:,} x {d:,} ({rows.nnz * 12 / 1e6:,.0f} MB), k={k}"
-        passes, bound = json.loads("".join(summary))["n_passes"], round(256 + 6 * 8 * k * d / 1e6)
-        yield {"case": case, "passes": passes, "limit and centers, MB": bound, **json.loads(figures)}
+        sp.save_npz(path := setting.scratch / "rows.npz", rows := _topics(setting.rows(n), d, k), compressed=False)
+        case = f"{rows.shape[0]:,} x {d:,} ({rows.nnz * 12 / 1e6:,.0f} MB), k={k}"
+        bound = round(256 + max(6 * 8 * k * d / 1e6, 128))  # the limit, and the centers or the sample
+        yield {"case": case, "limit": "256MB", "bound, MB": bound, **json.loads(run_python(FIT, small, path, k)[-1])}
 
 
 def _topics(n: int, d: int, k: int) -> sp.csr_array:

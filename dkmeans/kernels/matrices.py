@@ -8,6 +8,7 @@ from scipy import sparse
 
 # What one stored value takes: itself in float64, and its feature.
 ENTRY_BYTES = 12
+_STRIP_ENTRIES = 1 << 18
 
 
 class SparseRows(sparse.csr_array):
@@ -47,7 +48,7 @@ def stack(parts: Sequence[sparse.csr_array]) -> sparse.csr_array:
 def take_from(parts: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """These `rows`, all different, of the parts laid end to end."""
     if is_sparse(parts[0]):
-        return stack(parts)[rows]
+        return _take_from_sparse(parts, rows)
     places = np.full(sum(map(len, parts)), len(rows))
     places[rows] = np.arange(len(rows))
     # Each part goes straight to its places, which spares a third copy. One more row takes those that are dropped.
@@ -56,6 +57,23 @@ def take_from(parts: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
         own, places = np.split(places, [len(part)])
         out[own] = part
     return out[:-1]
+
+
+def _take_from_sparse(parts: Sequence[sparse.csr_array], rows: np.ndarray) -> SparseRows:
+    """A strip of rows at a time, so that nothing but the parts and the result is held whole."""
+    lengths = np.concatenate([np.diff(part.indptr) for part in parts])[rows]
+    starts = np.append(0, lengths.cumsum())
+    values, features = np.empty(starts[-1], parts[0].dtype), np.empty(starts[-1], np.int32)
+    first = 0
+    for part in parts:
+        places = np.flatnonzero((rows >= first) & (rows < first + len(part)))
+        for strip in np.array_split(places, part.nnz // _STRIP_ENTRIES + 1):
+            taken = part[rows[strip] - first]
+            targets = (starts[strip] - taken.indptr[:-1]).repeat(lengths[strip]) + np.arange(taken.nnz)
+            values[targets], features[targets] = taken.data, taken.indices
+        first += len(part)
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    return SparseRows((values, features, starts), (len(rows), parts[0].shape[1]))
 
 
 def squared_lengths(vectors: Matrix) -> np.ndarray:

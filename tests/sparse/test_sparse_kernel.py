@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from dkmeans.algorithms.geometry import METRICS
 from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
 from dkmeans.engine import Transform, rows_of_sample
-from dkmeans.kernels.matrices import SparseRows
+from dkmeans.kernels.matrices import SparseRows, take_from
 
 
 def draw(seed):
@@ -70,3 +70,11 @@ def test_after_hartigans_moves_no_single_move_lowers_the_sse():
     np.testing.assert_allclose(means, [X[labels == j].mean(axis=0) for j in range(4)], atol=1e-12)
     moved = (np.where(np.arange(40) == row, j, labels) for row in range(40) for j in range(4))
     assert min(map(sse, moved)) == pytest.approx(sse(labels))
+
+
+def test_rows_are_taken_from_several_sparse_parts_in_any_order():
+    X = draw(1)[0]
+    rows = np.random.default_rng(0).permutation(len(X))[:30]
+    parts = [SparseRows(part) for part in np.split(X, [0, 7, 40])]
+    np.testing.assert_array_equal(take_from(parts, rows).toarray(), X[rows])
+    assert take_from(parts, rows[:0]).shape == (0, X.shape[1])

@@ -152,4 +152,6 @@ def _read_member(location: Location, name: str, part: slice) -> np.ndarray:
     with _member(location, name) as (member, shape, dtype):
         count = max(min(part.stop, shape[0]) - part.start, 0)
         member.seek(part.start * dtype.itemsize, 1)
-        return np.frombuffer(member.read(count * dtype.itemsize) or b"", dtype)
+        return np.frombuffer(
+            member.read(count * dtype.itemsize) or b"", dtype
+        ).copy()  # The kernels take no read-only array.
