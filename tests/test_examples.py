@@ -33,6 +33,7 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 def test_no_example_is_left_out():
     assert {path.stem for path in EXAMPLES.glob("*.py")} == {
         *FINDINGS,
+        "embeddings",
         "deduplicate",
         "quickstart",
         "scheduler",
@@ -71,3 +72,11 @@ def test_a_fit_and_a_sweep_go_to_a_running_scheduler(shared_client, monkeypatch)
     names = runpy.run_path(str(EXAMPLES / "scheduler.py"))
     assert names["model"].cluster_sizes_.tolist() == [60_000] * 5
     assert names["sweep"].best_k == 5
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # faiss's own
+def test_an_index_on_our_centers_scans_no_more_rows(monkeypatch):
+    pytest.importorskip("faiss")
+    monkeypatch.setattr(sys, "argv", ["embeddings.py"])
+    scanned = runpy.run_path(str(EXAMPLES / "embeddings.py"))["rows_scanned"]
+    assert (scanned["dkmeans"] <= scanned["faiss"]).all()
