@@ -130,7 +130,7 @@ def _map(setting: Setting) -> Iterator[Row]:
 
 def regrouping(setting: Setting) -> Iterator[Row]:
     """A table of five times the limit, in a process of its own."""
-    n, d, k, limit = setting.rows(2.5e6), 128, 4096, "256MB"
+    n, d, k, limit = setting.rows(2.5e6), 128, 4096, f"{max(round(256 * setting.scale), 16)}MB"
     paths = [setting.scratch / name for name in ("model.zarr", "small", "large", "regrouped")]
     _embeddings(paths[1], 5000, d, k)
     KMeans.from_centers(_embeddings(paths[2], n, d, k)[:k]).save(paths[0])

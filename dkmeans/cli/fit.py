@@ -53,7 +53,7 @@ def run(args: Namespace) -> Summary:
             write_report(report, model, data, args.weights)
         if picture:
             write_fit(picture, model, data, None if data.scenes else data.wrap(_stored_labels(result)))
-    return describe_input(data, model.n_missing_) | _describe_model(model, result)
+    return describe_input(data, model.n_missing_) | _describe_model(model, result, args.json)
 
 
 def _result_target(args: Namespace) -> Target:
@@ -112,7 +112,7 @@ def _stored_labels(result: Target) -> da.Array:
     return da.from_zarr(location.url, "labels", storage_options=None if location.local else location.options)
 
 
-def _describe_model(model: CenterModel, result: Target) -> Summary:
+def _describe_model(model: CenterModel, result: Target, as_json: bool) -> Summary:
     ending = "converged" if model.converged_ else "not converged"
     lines = {
         "clusters": f"{model.n_clusters}, of sizes {listing(model.cluster_sizes_.tolist(), str)}",
@@ -120,7 +120,8 @@ def _describe_model(model: CenterModel, result: Target) -> Summary:
         "iterations": f"{model.n_iter_}, {ending}; {model.n_passes_} passes over the data",
         "output": str(result),
     }
-    return Summary(strict_json.encode(fitted_attributes(model)) | {"output": str(result)}, lines, _centers(model))
+    figures = strict_json.encode(fitted_attributes(model)) if as_json else {}  # Large centers take long.
+    return Summary(figures | {"output": str(result)}, lines, _centers(model))
 
 
 def _centers(model: CenterModel) -> str:

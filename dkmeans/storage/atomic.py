@@ -8,11 +8,14 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
+# A file system commits the files that wait together in one go.
+_FLUSHING_THREADS = 32
 _AT_FDCWD = -100
 _EXCHANGE = 2  # Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
 
@@ -33,12 +36,17 @@ def draft_for(path: Path) -> Iterator[Path]:
 
 def flush(draft: Path) -> None:
     """Put a finished draft on the disk, less the unfinished chunks that Zarr leaves if a worker is killed."""
-    for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-        if file.suffix == ".partial":
-            file.unlink()
-        else:
-            with file.open("rb+") as opened:
-                os.fsync(opened)
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(draft) for name in names]
+    with ThreadPoolExecutor(_FLUSHING_THREADS) as pool:
+        list(pool.map(_flush_file, files if draft.is_dir() else [str(draft)]))
+
+
+def _flush_file(path: str) -> None:
+    if path.endswith(".partial"):
+        os.remove(path)
+    else:
+        with open(path, "rb+", buffering=0) as file:
+            os.fsync(file)
 
 
 def replace(draft: Path, path: Path) -> None:

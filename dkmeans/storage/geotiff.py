@@ -11,6 +11,7 @@ import numpy as np
 
 from dkmeans.colors import palette
 from dkmeans.data import NO_LABEL
+from dkmeans.engine.machine import local_threads
 from dkmeans.extras import require
 from dkmeans.storage.georeference import Georeference, georeference
 from dkmeans.storage.label_map import LabelMap
@@ -66,7 +67,10 @@ class Raster:
                 raise
             for path in list(folder.iterdir()):
                 _check_room(path)
-                with rasterio.open(path, "r+") as file, rasterio.Env(ZLEVEL_OVERVIEW=1):
+                with (
+                    rasterio.open(path, "r+") as file,
+                    rasterio.Env(ZLEVEL_OVERVIEW=1, GDAL_NUM_THREADS=local_threads()),
+                ):
                     levels = max(1, math.ceil(math.log2(max(file.shape) / _TILE)))
                     # The mean of two labels is no label.
                     resampling = rasterio.enums.Resampling["mode" if path.name == LABELS else "average"]
@@ -105,7 +109,8 @@ class Raster:
         grid = {"height": height, "width": width, "transform": transform, "crs": self.place.crs}
         cells = {"count": self._bands.size, "dtype": dtype, "nodata": nodata, "photometric": "minisblack"}
         layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "interleave": "band", "bigtiff": "if_safer"}
-        return rasterio.open(path, "w", driver="GTiff", compress="deflate", zlevel=1, **grid, **cells, **layout)
+        compression = {"compress": "deflate", "zlevel": 1, "num_threads": local_threads()}
+        return rasterio.open(path, "w", driver="GTiff", **compression, **grid, **cells, **layout)
 
     def _write_piece(self, file: "DatasetWriter", box: tuple[slice, ...], values: np.ndarray) -> None:
         rows, columns = (box[axis] for axis in self.place.axes)

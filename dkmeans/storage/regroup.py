@@ -51,13 +51,13 @@ class Regrouping:
 
     def put_aside(self, number: int, piece: Piece) -> Aside:
         arrow = require("pyarrow", "tables")
-        table = as_table(piece, self.distances).combine_chunks()
+        table = as_table(piece, self.distances)
         label_column = 0 if piece.columns is None else piece.columns.num_columns
         sink, offsets = arrow.BufferOutputStream(), [0]
-        for rows in _rows_between(table.column(label_column).to_numpy(), self.bucket_edges):
+        for rows in _cut_by_label(table, label_column, self.bucket_edges):
             if len(rows):
                 with arrow.ipc.new_stream(sink, table.schema) as stream:
-                    stream.write_table(table.take(rows))
+                    stream.write_table(rows)
             offsets.append(sink.tell())
         self.workspace.put(str(number), memoryview(sink.getvalue()))
         return Aside(number, np.array(offsets), table.schema, label_column, Tally.of(piece))
@@ -68,15 +68,14 @@ class Regrouping:
         with ExitStack() as stack:
             writers = {}
             for table in self._read_bucket(schema, spans, held_bytes):
-                groups = _rows_between(table.column(column).to_numpy(), clusters)
-                for label, rows in zip(clusters, groups, strict=False):
+                for label, rows in zip(clusters, _cut_by_label(table, column, clusters), strict=False):
                     if not len(rows):
                         continue
                     if label not in writers:
                         path = self.folder / f"{schema.names[column]}={label}/{CLUSTER_FILE}"
                         file = stack.enter_context(self.workspace.creating(path))
                         writers[label] = stack.enter_context(parquet_writer(file, schema.remove(column)))
-                    writers[label].write_table(table.remove_column(column).take(rows))
+                    writers[label].write_table(rows.remove_column(column))
 
     def _read_bucket(self, schema: "pa.Schema", spans: np.ndarray, held_bytes: int) -> Iterator["pa.Table"]:
         """A bucket's rows, in tables of about `held_bytes`. `spans` has its start and end in each piece's file."""
@@ -85,9 +84,7 @@ class Regrouping:
         rounds = np.cumsum(lengths) // held_bytes
         for _, numbers in itertools.groupby(np.flatnonzero(lengths), rounds.__getitem__):
             parts = (self.workspace.get(str(number), *map(int, spans[number])) for number in numbers)
-            yield arrow.concat_tables(
-                [arrow.ipc.open_stream(part).read_all().cast(schema) for part in parts]
-            ).combine_chunks()
+            yield arrow.concat_tables(arrow.ipc.open_stream(part).read_all().cast(schema) for part in parts)
 
 
 def regroup(pieces: Pieces[Piece], target: Target, distances: bool, watch: Watch, k: int) -> None:
@@ -116,7 +113,9 @@ def _common_schema(schemas: Sequence["pa.Schema"]) -> "pa.Schema":
     return require("pyarrow", "tables").unify_schemas(schemas, promote_options="permissive")
 
 
-def _rows_between(labels: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
+def _cut_by_label(table: "pa.Table", column: int, edges: np.ndarray) -> list["pa.Table"]:
     """For each two consecutive `edges`, the rows with a label from the one up to the other."""
+    labels = table.column(column).to_numpy()
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.searchsorted(labels[order], edges[1:-1]))
+    table, starts = table.take(order), np.searchsorted(labels[order], edges).tolist()
+    return [table[start:end] for start, end in itertools.pairwise(starts)]

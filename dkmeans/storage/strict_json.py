@@ -9,6 +9,8 @@ import numpy as np
 
 def encode(value: object) -> Any:
     """`value` in the types of JSON alone."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "if" and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):

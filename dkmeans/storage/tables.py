@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,10 +43,13 @@ def as_table(piece: Piece, distances: bool) -> "pa.Table":
     return table
 
 
-def parquet_writer(file: object, schema: "pa.Schema") -> "pq.ParquetWriter":
+@contextmanager
+def parquet_writer(path: str | Path, schema: "pa.Schema") -> Iterator["pq.ParquetWriter"]:
+    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     # Ids and features are mostly distinct, so a dictionary for them is built only to be thrown away.
-    repeating = [field.name for field in schema if "label" in field.name or "dictionary" in str(field.type)]
-    return require("pyarrow.parquet", "tables").ParquetWriter(file, schema, use_dictionary=repeating)
+    repeating = [field.name for field in schema if "label" in field.name or arrow.types.is_dictionary(field.type)]
+    with arrow.OSFile(str(path), "w") as file, parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
+        yield writer
 
 
 def write_parquet(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:

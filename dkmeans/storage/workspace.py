@@ -79,25 +79,27 @@ class Workspace:
         return joined[0]
 
     @contextmanager
-    def creating(self, place: Location) -> Iterator[Path]:
+    def creating(self, place: Location) -> Iterator[str]:
         """Write a file through the local path that this yields.
 
         It appears whole, because a task that Dask runs twice may write it twice.
         """
-        with tempfile.TemporaryDirectory(dir=self.folder.url if self.folder.local else None) as folder:
-            unfinished = Path(folder, "unfinished")
+        if place.local:
+            unfinished = os.path.join(self.folder.url, uuid.uuid4().hex)
             yield unfinished
-            if place.local:
-                Path(place.url).parent.mkdir(exist_ok=True)
-                unfinished.replace(place.url)
-            else:
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(place.url))
+            os.replace(unfinished, place.url)
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield os.path.join(folder, "unfinished")
                 filesystem, path = place.resolve()
-                filesystem.put_file(str(unfinished), path)
+                filesystem.put_file(os.path.join(folder, "unfinished"), path)
 
     def put(self, name: str, content: bytes | memoryview) -> None:
         """Store a temporary file."""
-        with self.creating(self.folder / name) as path:
-            path.write_bytes(content)
+        with self.creating(self.folder / name) as path, open(path, "wb") as file:
+            file.write(content)
 
     def get(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         filesystem, root = self.folder.resolve()
