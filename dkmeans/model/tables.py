@@ -16,7 +16,7 @@ from dkmeans.extras import require
 from dkmeans.model import labelling
 from dkmeans.model.record import Model, PerRow
 from dkmeans.storage.pieces import DISTANCE, LABELS, Piece, Pieces
-from dkmeans.storage.tables import as_table, result_columns
+from dkmeans.storage.tables import as_table, release_unused, result_columns
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -90,6 +90,7 @@ def _columns(block: BlockState, asked: Asked) -> dict[str, np.ndarray]:
 
 
 def _piece(state: BlockState, asked: Asked) -> Piece:
+    release_unused()
     results, block = asked.results(state), state.block
     arrays = {name: block.scatter(results[name], fill) for name, fill in ((LABELS, NO_LABEL), (DISTANCE, np.nan))}
     columns = require("pyarrow", "tables").table({"row": block.region.positions()}) if asked.numbered else block.columns

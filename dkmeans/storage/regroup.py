@@ -18,7 +18,7 @@ from dkmeans.data.location import Location
 from dkmeans.extras import require
 from dkmeans.storage.ownership import CLUSTER_FILE, mark_folder
 from dkmeans.storage.pieces import Piece, Pieces, Tally, Watch, ignore
-from dkmeans.storage.tables import as_table, parquet_writer
+from dkmeans.storage.tables import as_table, parquet_writer, release_unused
 from dkmeans.storage.target import Target
 from dkmeans.storage.workspace import Workspace, workspace_in
 
@@ -76,6 +76,9 @@ class Regrouping:
                         file = stack.enter_context(self.workspace.creating(path))
                         writers[label] = stack.enter_context(parquet_writer(file, schema.remove(column)))
                     writers[label].write_table(rows.remove_column(column))
+                del table, rows
+                release_unused()
+        release_unused()
 
     def _read_bucket(self, schema: "pa.Schema", spans: np.ndarray, held_bytes: int) -> Iterator["pa.Table"]:
         """A bucket's rows, in tables of about `held_bytes`. `spans` has its start and end in each piece's file."""
@@ -118,4 +121,5 @@ def _cut_by_label(table: "pa.Table", column: int, edges: np.ndarray) -> list["pa
     labels = table.column(column).to_numpy()
     order = np.argsort(labels, kind="stable")
     table, starts = table.take(order), np.searchsorted(labels[order], edges).tolist()
+    release_unused()
     return [table[start:end] for start, end in itertools.pairwise(starts)]

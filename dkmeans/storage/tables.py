@@ -68,6 +68,11 @@ def write_csv(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
             csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))
 
 
+def release_unused() -> None:
+    """Arrow's allocator would hold on to several times what a thread has in use."""
+    require("pyarrow", "tables").default_memory_pool().release_unused()
+
+
 def check_csv(schema: "pa.Schema") -> None:
     if nested := [field.name for field in schema if getattr(field.type, "storage_type", field.type).num_fields]:
         raise ValueError(f"A CSV file cannot hold the lists or records of column {nested[0]!r}; write .parquet.")
