@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The version in .python-version, if it is installed: h5py has no build for a later one.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 # "lowest-direct" installs the oldest versions that pyproject.toml allows.
@@ -28,10 +29,10 @@ faults: $(VENV)/test.installed
 clean:
 	rm -rf $(VENV) .venv-arm output
 
-# uv, because the pip that comes with Python 3.11 knows no dependency groups.
+# uv, because it is quick and can install the lowest versions.
 $(VENV)/uv.installed:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.8"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.14"
 	touch $@
 
 demo_needs := --editable ".[plot]"

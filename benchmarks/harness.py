@@ -45,9 +45,10 @@ class Timed:
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> Timed:
+    """A function that times itself returns a `Timed`."""
     start = time.perf_counter()
     result = function(*arguments)
-    return Timed(time.perf_counter() - start, result)
+    return result if isinstance(result, Timed) else Timed(time.perf_counter() - start, result)
 
 
 def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Timed]:

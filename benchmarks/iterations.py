@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from dask.system import CPU_COUNT
@@ -64,11 +63,7 @@ def lloyd(setting: Setting) -> Iterator[Row]:
                 for name, result in results.items()
             }
             times = {name: cells.get(name, "") for name in peers.LLOYD}
-            row = {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1], "without int8": ""}
-            if kind == "20" and screen_name(rows, start) in ("Bytes", "Heads"):
-                with mock.patch("dkmeans.kernels.dense.centers.HAS_BYTE_DOT", False):
-                    row["without int8"] = results[fastest].seconds / race({"": fits["dkmeans"]}, 1)[""].seconds
-            yield row
+            yield {"case": case, "iterations": iterations, **times, "speed-up": ratios[kind][-1]}
             names = [
                 name
                 for name in names

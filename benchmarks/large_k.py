@@ -14,8 +14,9 @@ import numpy as np
 import zarr
 
 from benchmarks import vectors
-from benchmarks.harness import Row, Setting, timed
+from benchmarks.harness import Row, Setting, Timed, timed
 from benchmarks.limits import FIT_AND_LABEL
+from benchmarks.peers import time_superkmeans
 from dkmeans import KMeans
 
 CASES = [("sentences", 2048), ("tokens", 8192), ("tokens", 32768), ("patches", 1024), ("words", 1024)]
@@ -28,15 +29,6 @@ SECONDS_TO_REPEAT = 5
 
 def dkmeans(rows: np.ndarray, k: int, **parameters: object) -> np.ndarray:
     return KMeans(k, random_state=0, verbose=False, **parameters).fit(rows).cluster_centers_
-
-
-def superkmeans(rows: np.ndarray, k: int, **options: object) -> np.ndarray:
-    from superkmeans import SuperKMeans
-
-    model = SuperKMeans(k, rows.shape[1], **options)
-    centers = model.train(rows)
-    model.assign_training_points(rows, centers)
-    return centers
 
 
 def faiss(rows: np.ndarray, k: int) -> np.ndarray:
@@ -57,15 +49,17 @@ def lance(rows: np.ndarray, k: int) -> np.ndarray:
     return model.centroids.to_numpy_ndarray()
 
 
-Fit = Callable[[np.ndarray, int], np.ndarray]
+Fit = Callable[[np.ndarray, int], np.ndarray | Timed]
 HIERARCHY = "superkmeans, hierarchy"
 # What `large_k` runs, and what `large_k_others` adds to the picture.
-RIVALS: dict[str, Fit] = {"dkmeans": dkmeans, HIERARCHY: partial(superkmeans, hierarchical=True), "faiss": faiss}
+RIVALS: dict[str, Fit] = {"dkmeans": dkmeans, HIERARCHY: partial(time_superkmeans, hierarchical=True), "faiss": faiss}
 OTHERS: dict[str, Fit] = {
     "dkmeans, `tol=0`": partial(dkmeans, tol=0),
-    "superkmeans, hierarchy in sq8": partial(superkmeans, hierarchical=True, quantizer="sq8"),
-    "superkmeans, flat": partial(superkmeans, hierarchical=False),
-    "superkmeans, flat RaBitQ": partial(superkmeans, hierarchical=False, quantizer="rabitq", sampling_fraction=1.0),
+    "superkmeans, hierarchy in sq8": partial(time_superkmeans, hierarchical=True, quantizer="sq8"),
+    "superkmeans, flat": partial(time_superkmeans, hierarchical=False),
+    "superkmeans, flat RaBitQ": partial(
+        time_superkmeans, hierarchical=False, quantizer="rabitq", sampling_fraction=1.0
+    ),
     "Lance": lance,
 }
 

@@ -3,7 +3,14 @@
 Each function runs until no label changes or for `iterations`, and returns the centers.
 """
 
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
 import numpy as np
+
+from benchmarks.harness import Timed
 
 
 def dkmeans(rows: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
@@ -42,20 +49,21 @@ def faiss(rows: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
     return model.centroids
 
 
-def superkmeans(rows: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
+def superkmeans(rows: np.ndarray, start: np.ndarray, iterations: int) -> Timed:
     """Float32 only, and from a start of its own: it takes none."""
-    from superkmeans import SuperKMeans
+    all_rows = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows) // len(start) + 1}
+    return time_superkmeans(rows, len(start), hierarchical=False, iters=iterations, early_termination=False, **all_rows)
 
-    rows = rows.astype(np.float32, copy=False)
-    everything = {
-        "hierarchical": False,
-        "sampling_fraction": 1.0,
-        "max_points_per_cluster": len(rows) // len(start) + 1,
-    }
-    model = SuperKMeans(len(start), rows.shape[1], iters=iterations, early_termination=False, **everything)
-    centers = model.train(rows)
-    model.assign_training_points(rows, centers)
-    return centers
+
+def time_superkmeans(rows: np.ndarray, k: int, **options: object) -> Timed:
+    """Its centers, and the seconds that its own process measured."""
+    from uv import find_uv_bin
+
+    script = Path(__file__).with_name("run_superkmeans.py")
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/rows.npy", rows.astype(np.float32, copy=False))
+        output = subprocess.check_output([find_uv_bin(), "run", "-q", script, folder, str(k), json.dumps(options)])
+        return Timed(float(output.split()[-1]), np.load(f"{folder}/centers.npy"))
 
 
 LLOYD = {

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import datasets
+from benchmarks import datasets, vectors
 from benchmarks.harness import Row, Setting, race
 from dkmeans import KMeans
 from dkmeans.kernels.dense.centers import Centers
@@ -21,12 +21,12 @@ def screen_name(rows: np.ndarray, centers: np.ndarray) -> str:
 
 
 def _cases(setting: Setting, shapes: list[tuple[str, int, int]]) -> Iterator[tuple[str, np.ndarray, KMeans]]:
-    """Rows, and a model whose centers are other rows. Sets other than blobs are read from --data, if it is given."""
+    """Rows, and a model whose centers are other rows."""
     for kind, d, k in shapes:
         case = f"{kind}, d={d}, k={k:,}"
-        if setting.wants(case) and (kind == "blobs" or setting.data):
+        if setting.wants(case):
             n = k + setting.rows(min(max(PAIRS / k, 20_000), 200_000))
-            rows = datasets.blobs(n, d, k) if kind == "blobs" else np.load(setting.public / f"{kind}.npy", "r")[:n]
+            rows = datasets.blobs(n, d, k) if kind == "blobs" else vectors.load(setting.data, kind)[:n]
             rows = np.array(rows, np.float32)
             yield case, rows[k:], KMeans.from_centers(rows[:k])
 

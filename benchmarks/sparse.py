@@ -1,5 +1,6 @@
 """Sparse rows: TF-IDF beside scikit-learn, and peak memory."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from functools import partial
@@ -10,11 +11,12 @@ import sklearn.cluster
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import dkmeans
+from benchmarks import vectors
 from benchmarks.harness import Row, Setting, comparison, timed
 from benchmarks.limits import run_python
 
-# Files in the `--data` folder, with one text a line.
-TEXTS = {"short": "texts.txt", "long": "long_texts.txt"}
+# A short text is one of WordNet's glosses, and a long one this many in a row of its files, which are sorted by topic.
+TEXTS = {"short": 1, "long": 25}
 FIT = """
 import json, sys, dkmeans
 
@@ -30,8 +32,8 @@ print(json.dumps({"peak MB": round(large), "above a small fit": round(large - sm
 
 def sparse(setting: Setting) -> Iterator[Row]:
     """scikit-learn takes seconds to minutes on each case, so it runs once."""
-    for name, file in TEXTS.items():
-        texts = (setting.public / file).read_text(encoding="utf-8").splitlines()
+    for name, length in TEXTS.items():
+        texts = [" ".join(some) for some in itertools.batched(vectors.glosses(), length, strict=False)]
         rows = TfidfVectorizer().fit_transform(texts[: setting.rows(len(texts))])
         for k, given in (50, True), (500, True), (50, False), (500, False):
             case = f"{name} texts, {rows.shape[0]:,} x {rows.shape[1]:,}, k={k}"

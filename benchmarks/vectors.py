@@ -32,20 +32,20 @@ def _make(public: Path | None, name: str) -> dict[str, np.ndarray]:
     if name == "words":
         return {name: datasets.embeddings()}
     if name != "patches":
-        return _encode(_glosses())
+        return _encode(sorted(glosses()))
     if public is None:
         raise SystemExit("The patches need --data; docs/performance.md lists the sets.")
     _, picture = min(zarr.open_group(public / "astronaut.zarr", mode="r").arrays())
     return {name: np.lib.stride_tricks.sliding_window_view(picture[:], (8, 8, 3)).reshape(-1, 192)}
 
 
-def _glosses() -> list[str]:
+def glosses() -> list[str]:
     """The distinct definitions and examples, which follow a bar and are parted by semicolons."""
     if not (files := sorted(WORDNET.glob("data.*"))):
         raise SystemExit(f"The sentences and tokens need WordNet in {WORDNET}.")
     entries = (line.partition("|")[2] for file in files for line in file.read_text().splitlines())
-    phrases = {phrase.strip(' "') for entry in entries for phrase in entry.split(";")}
-    return sorted(phrase for phrase in phrases if len(phrase) > 3)
+    phrases = dict.fromkeys(phrase.strip(' "') for entry in entries for phrase in entry.split(";"))
+    return [phrase for phrase in phrases if len(phrase) > 3]
 
 
 def _encode(texts: list[str]) -> dict[str, np.ndarray]:
@@ -55,9 +55,9 @@ def _encode(texts: list[str]) -> dict[str, np.ndarray]:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
     model, by_length = InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx")), {}
-    for encoding in tokenizer.encode_batch(texts):
+    for encoding in map(tokenizer.compile().encode, texts):
         by_length.setdefault(len(encoding.ids), []).append(encoding.ids)
     sentences, tokens = [], []
     for length, group in by_length.items():

@@ -1,10 +1,10 @@
 #!/bin/sh
-# Build the wheel, install it with no extras outside the checkout, and use it there.
+# Build the wheel, install it with no extras outside the checkout, and use it there: on Python 3.15, if installed.
 set -eux
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 uv build --quiet --out-dir "$work/dist"
-uv venv --quiet --python "$(command -v python)" "$work/venv"
+uv venv --quiet --python "$(command -v python3.15 || command -v python)" "$work/venv"
 uv pip install --quiet --python "$work/venv/bin/python" "$work"/dist/*.whl
 
 cd "$work"

@@ -2,17 +2,14 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 # More outlast a longer wave of deaths, and let a task that does kill its workers kill more of them.
 _ATTEMPTS = 3
 # Time for Dask to forget the failed tasks, whose error a graph with the same keys would only be told again.
 _PAUSE_SECONDS = 1
 
-T = TypeVar("T")
 
-
-def despite_deaths(compute: Callable[[], T]) -> T:
+def despite_deaths[T](compute: Callable[[], T]) -> T:
     """`compute()`, begun anew when Dask gives up."""
     from distributed import KilledWorker  # Slow to import, and not every job needs it.
 

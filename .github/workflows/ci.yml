@@ -11,20 +11,17 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", command: .ci/run }
-          - { python: "3.13", command: make test }
-          - { python: "3.11", command: make test RESOLUTION=lowest-direct }
-    name: ${{ matrix.python }}, ${{ matrix.command }}
+        command: [.ci/run, make test RESOLUTION=lowest-direct]
+    name: ${{ matrix.command }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: ${{ matrix.command }}
 
   # The kernels are compiled for the CPU at hand, so each kind of machine runs their tests and a first fit.
@@ -43,8 +40,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
-      - run: python -m pip install "uv>=0.8"
+          python-version-file: .python-version
+      - run: python -m pip install "uv>=0.14"
       - run: uv pip install --system --editable ".[all]" --group test
       - name: The integer screen is in use
         run: python -c "from dkmeans.kernels.cpu import HAS_BYTE_DOT; assert HAS_BYTE_DOT"

@@ -42,10 +42,10 @@ class Answer:
     totals: Totals
     remembered: bool  # whether every block holds this pass's labels, and held those that changes were asked since
 
-    def __add__(self, other: "Answer") -> "Answer":
+    def __add__(self, other: Answer) -> Answer:
         return Answer(self.totals + other.totals, self.remembered and other.remembered)
 
-    def __iadd__(self, other: "Answer") -> Self:
+    def __iadd__(self, other: Answer) -> Self:
         self.totals += other.totals
         self.remembered &= other.remembered
         return self

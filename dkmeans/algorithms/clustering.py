@@ -19,7 +19,7 @@ class Clustering:
     totals: Totals
     cost: float
 
-    def densified(self) -> "Clustering":
+    def densified(self) -> Clustering:
         return Clustering(dense(self.centers), Totals(dense(self.totals.sums), self.totals.tallies), self.cost)
 
     @property

@@ -45,7 +45,7 @@ class Exemplars:
     distances: np.ndarray
     positions: np.ndarray
 
-    def __add__(self, other: "Exemplars") -> "Exemplars":
+    def __add__(self, other: Exemplars) -> Exemplars:
         labels, distances, positions = (
             np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "distances", "positions")
         )

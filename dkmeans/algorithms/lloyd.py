@@ -60,7 +60,7 @@ class Run:
         assert self.latest is not None
         return self.latest
 
-    def densified(self) -> "Run":
+    def densified(self) -> Run:
         """While a run goes on, its centers may be sparse."""
         latest = self.latest and self.latest.densified()
         return replace(self, centers=latest.centers if latest and self.done else dense(self.centers), latest=latest)

@@ -40,7 +40,7 @@ class RunningMeans:
     sums: np.ndarray
     weights: np.ndarray
 
-    def faded(self, share: float) -> "RunningMeans":
+    def faded(self, share: float) -> RunningMeans:
         return RunningMeans(self.centers, self.sums * share, self.weights * share)
 
 

@@ -29,7 +29,7 @@ class Farthest:
     count: int
     rows: list[FarRow]
 
-    def __add__(self, other: "Farthest") -> "Farthest":
+    def __add__(self, other: Farthest) -> Farthest:
         ranked = sorted(self.rows + other.rows, key=lambda row: (-row.reduced, row.position))
         return Farthest(self.count, ranked[: self.count])
 

@@ -55,7 +55,7 @@ class Sample:
     def kernel(self) -> Kernel:
         return self.transform.kernel(self.values, self.weights)
 
-    def head(self, size: int) -> "Sample":
+    def head(self, size: int) -> Sample:
         if size >= len(self):
             return self
         return Sample(self.values[:size], self.draws[:size], self.draws["key"][size], self.transform)
@@ -82,12 +82,12 @@ class Drawn:
     n_rows: int
     n_weighted: int
 
-    def __add__(self, other: "Drawn") -> "Drawn":
+    def __add__(self, other: Drawn) -> Drawn:
         counts = self.n_rows + other.n_rows, self.n_weighted + other.n_weighted
         both = Drawn(self.size, min(self.threshold, other.threshold), self.pieces + other.pieces, *counts)
         return both.joined() if sum(len(draws) for _, draws in both.pieces) > 1.5 * self.size else both
 
-    def joined(self) -> "Drawn":
+    def joined(self) -> Drawn:
         """The same in one piece, by key, and no larger than asked for."""
         keys = np.concatenate([draws["key"] for _, draws in self.pieces])
         kept, threshold = _lowest(keys, self.size, self.threshold)

@@ -19,7 +19,7 @@ class Summary:
     lines: Mapping[str, str]
     table: str = ""  # follows the lines
 
-    def __or__(self, other: "Summary") -> "Summary":
+    def __or__(self, other: Summary) -> Summary:
         figures, lines = {**self.figures, **other.figures}, {**self.lines, **other.lines}
         return Summary(figures, lines, self.table + other.table)
 
@@ -53,7 +53,7 @@ def columns(table: Sequence[Sequence[str]]) -> list[str]:
     """The lines of a table, with its cells aligned to the right."""
     cells = [list(map(_printable, line)) for line in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.rjust, line, widths)) for line in cells]
+    return ["  ".join(map(str.rjust, line, widths, strict=True)) for line in cells]
 
 
 def _printable(text: str) -> str:

@@ -39,7 +39,7 @@ def overlaps(edges: Sequence[Edges], box: Box) -> Iterator[tuple[tuple[int, ...]
             if low < high:
                 yield index, slice(low - start, high - start), slice(low - part.start, high - part.start)
 
-    for parts in itertools.product(*map(along, edges, box)):
+    for parts in itertools.product(*map(along, edges, box, strict=True)):
         index, inside, target = zip(*parts, strict=True)
         yield index, inside, target
 

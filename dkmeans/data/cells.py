@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from dkmeans.errors import ParameterError
 if TYPE_CHECKING:
     import pandas as pd
 
-    Batch: TypeAlias = pa.Table | pd.DataFrame  # Some rows of a table.
+    type Batch = pa.Table | pd.DataFrame  # Some rows of a table.
 
 FLOAT = np.dtype(np.float64)
 # The dtype of a column whose values must be seen to tell what it holds: text, lists or Python objects.
@@ -159,7 +159,7 @@ def _from_pandas(series: "pd.Series") -> pa.Array:
         return pa.array(series.to_numpy(kernel_dtype(series.dtype)), from_pandas=True)
     try:
         return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # Numbers among words, or objects that Arrow lacks.
+    except pa.ArrowException, OverflowError, TypeError:  # Numbers among words, or objects that Arrow lacks.
         texts = [str(cell.tolist() if isinstance(cell, np.ndarray) else cell) for cell in series]
         return pa.array(texts, pa.string(), mask=series.isna().to_numpy())
 

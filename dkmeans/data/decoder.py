@@ -27,7 +27,7 @@ class Encoding:
     valid: tuple[float, float] | None = None  # the least and the greatest stored value that is not missing
 
     @classmethod
-    def declared(cls, dtype: np.dtype, attributes: Mapping, *missing: float) -> "Encoding":
+    def declared(cls, dtype: np.dtype, attributes: Mapping, *missing: float) -> Encoding:
         """Read the attributes of the CF conventions and of GDAL."""
 
         def numbers(*names: str) -> list[float]:
@@ -105,7 +105,7 @@ class Decoder:
     gaps: bool = False  # whether a missing cell becomes NaN, instead of taking its row with it
     as_array: Callable[..., np.ndarray] | None = None  # for a box that is a table
 
-    def taking(self, positions: Sequence[int] | np.ndarray) -> "Decoder":
+    def taking(self, positions: Sequence[int] | np.ndarray) -> Decoder:
         """The decoder of only these features."""
         positions = np.asarray(positions, np.intp)
         if np.array_equal(positions, np.arange(self.width)):

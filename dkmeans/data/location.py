@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import TypeVar
 from warnings import catch_warnings
 
 import fsspec
@@ -20,9 +19,6 @@ from dkmeans.extras import require
 
 # Files opened at once, which hides an object store's latency.
 _OPENING_THREADS = 16
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Location:
     pin: str = ""
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str], options: dict | None) -> "Location":
+    def of(cls, path: str | os.PathLike[str], options: dict | None) -> Location:
         url = os.fspath(path).removeprefix("file://")
         if "://" not in url:
             url = os.path.abspath(os.path.expanduser(url))
@@ -49,7 +45,7 @@ class Location:
     def __str__(self) -> str:
         return self.url if self.local else re.sub(r"(?<=://)([^/]*:.*|[^/]*)@|\?.*", "", self.url)
 
-    def __truediv__(self, tail: str) -> "Location":
+    def __truediv__(self, tail: str) -> Location:
         return Location(f"{self.url}/{tail}", self.options) if tail else self
 
     @property
@@ -67,7 +63,7 @@ class Location:
             return fsspec.filesystem("file"), self.url
         return fsspec.url_to_fs(self.url, **self.options)
 
-    def pinned(self) -> "Location":
+    def pinned(self) -> Location:
         """This file as it is now. Opening it later is an error if it has changed."""
         if self.pin:
             return self
@@ -127,7 +123,7 @@ def naming(location: Location, form: str = "") -> Iterator[None]:
         raise OSError(f"Cannot read {location}{form}: {cause}") from None
 
 
-def at_once(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def at_once[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Open many files in parallel."""
     if len(items) < 2:
         return list(map(function, items))

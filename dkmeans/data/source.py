@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from dask.task_spec import Task
@@ -18,7 +18,6 @@ MAX_CHUNK_BYTES = 4 << 30
 
 # Gives the values in a box. It may put them in the array that it is offered, which saves a copy.
 Reader = Callable[[Box, np.ndarray | None], np.ndarray]
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -117,12 +116,12 @@ def room(offered: np.ndarray | None, box: Box, dtype: np.dtype) -> np.ndarray:
     return offered if offered is not None and offered.dtype == dtype else np.empty(extent(box), dtype)
 
 
-def remembering(function: Callable[..., Result]) -> Callable[..., Result]:
+def remembering[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """As `functools.cache`, but the result can be pickled."""
     return partial(_recall, function, {})
 
 
-def _recall(function: Callable[..., Result], known: dict[Hashable, Result], *arguments: Hashable) -> Result:
+def _recall[Result](function: Callable[..., Result], known: dict[Hashable, Result], *arguments: Hashable) -> Result:
     if arguments not in known:
         known[arguments] = function(*arguments)
     return known[arguments]

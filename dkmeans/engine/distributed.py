@@ -16,7 +16,7 @@ from dkmeans.engine.keeping import KeptShards
 from dkmeans.engine.machine import Worker, survey
 from dkmeans.engine.plan import Job, Plan, make_plan
 from dkmeans.engine.scheduler import Scheduler, WorkerLeftError, release
-from dkmeans.engine.shard import Output, R, S, T, Work, add_copies
+from dkmeans.engine.shard import Output, Work, add_copies
 
 # Centers smaller than this go out within each task, which saves the workers asking each other for them.
 _INLINE_CENTER_BYTES = 32 << 10
@@ -47,10 +47,10 @@ class ClusterBackend:
         """How many each worker may use."""
         return {address: min(worker.threads, self._plan.threads) for address, worker in workers.items()}
 
-    def reduce(self, work: Work[R]) -> R:
+    def reduce[R](self, work: Work[R]) -> R:
         return self._scheduler.persistently(lambda: self._pass(work))
 
-    def _pass(self, work: Work[R]) -> R:
+    def _pass[R](self, work: Work[R]) -> R:
         workers = self._scheduler.workers()
         if tuple(workers) != self._planned_for or any(shard.future.status == "error" for shard in self._kept):
             self._plan, self._planned_for = self._make_plan(self._job), None
@@ -67,7 +67,7 @@ class ClusterBackend:
         finally:
             release(futures)
 
-    def _start_tied(self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
+    def _start_tied[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
         """Begin a task for each kept shard, on its worker. The workers' threads also share out reading `numbers`."""
         shards: list[tuple[str, object]] = [(shard.home, TaskRef(shard.future.key)) for shard in self._kept]
         if numbers:
@@ -86,7 +86,7 @@ class ClusterBackend:
         graph, keys = graphs.sum_tree(tasks, self._plan.fan_in)
         return self._scheduler.submit(graph if inline else graph | {node.key: node}, keys, homes)
 
-    def _start_free(self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
+    def _start_free[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
         """Begin tasks that read these blocks, on whichever workers are free."""
         if not numbers:
             return []
@@ -97,7 +97,7 @@ class ClusterBackend:
             self._blocks.graph | graph | {node.key: node}, keys, None, self._blocks.annotations
         )
 
-    def _finish_tied(self, work: Work[R], node: DataNode, numbers: list[int], futures: list[Future]) -> list[R]:
+    def _finish_tied[R](self, work: Work[R], node: DataNode, numbers: list[int], futures: list[Future]) -> list[R]:
         """If a worker leaves, these tasks begin again, and its blocks are read for this one pass."""
         lost: list[int] = []
         homes = set(self._planned_for or ()) if numbers else {shard.home for shard in self._kept}
@@ -111,7 +111,7 @@ class ClusterBackend:
             homes = set(self._scheduler.workers()) if numbers else {shard.home for shard in self._kept}
         return []
 
-    def _finish_free(self, futures: list[Future]) -> list[R]:
+    def _finish_free[R](self, futures: list[Future]) -> list[R]:
         """Dask itself repeats what a worker takes with it."""
         while futures:
             try:
@@ -124,10 +124,10 @@ class ClusterBackend:
     def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]:
         return graphs.lazy_outputs(self._partition, work, outputs)
 
-    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
+    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         return self._scheduler.run(*graphs.fan_out(function, shared, items))
 
-    def derive(self, work: Work[object], row_bytes: float) -> "ClusterBackend":
+    def derive(self, work: Work[object], row_bytes: float) -> ClusterBackend:
         both = self._make_plan(replace(self._job, kept_bytes=(self._job.kept_bytes or 0) + row_bytes))
         if both.kept * len(self._scheduler.workers()) < len(self._blocks):
             self.close()  # The next pass over the rows keeps them again.

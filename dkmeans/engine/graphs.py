@@ -12,7 +12,7 @@ from dask.task_spec import DataNode, GraphNode, List, Task
 
 from dkmeans.data import Block, Partition
 from dkmeans.engine.blocks import Blocks, Graph
-from dkmeans.engine.shard import Output, R, Work, add_copies, lay_out, run_block, run_shard, split
+from dkmeans.engine.shard import Output, Work, add_copies, lay_out, run_block, run_shard, split
 from dkmeans.engine.state import BlockState
 
 
@@ -42,7 +42,7 @@ def streamed_tasks(name: str, work: object, blocks: Blocks, numbers: Sequence[in
     return [Task((name, n), read_and_run, work, shard) for n, shard in enumerate(shards)]
 
 
-def read_and_run(work: Work[R], loads: Sequence[Task], kept: Sequence[object] = ()) -> R:
+def read_and_run[R](work: Work[R], loads: Sequence[Task], kept: Sequence[object] = ()) -> R:
     """Run `work` on the blocks that are in memory, and on others that are read one at a time."""
     return run_shard(work, itertools.chain(kept, (load() for load in loads)))
 
@@ -64,7 +64,7 @@ def fan_out(function: Callable[..., object], shared: object, items: Sequence[obj
     return by_key([node, *tasks]), [task.key for task in tasks]
 
 
-def block_tasks(partition: Partition, work: Work[R]) -> tuple[Graph, list[Hashable]]:
+def block_tasks[R](partition: Partition, work: Work[R]) -> tuple[Graph, list[Hashable]]:
     """A task of `work` for each block, which reads it afresh."""
     node, name, blocks = shared_node(copy.deepcopy(work)), fresh(work.name), Blocks(partition.regions, partition.tasks)
     tasks = [Task((name, number), run_block, node.ref(), blocks.load(number)) for number in range(len(blocks))]

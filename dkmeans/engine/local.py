@@ -16,7 +16,7 @@ from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.machine import Machine, local_threads
 from dkmeans.engine.plan import Job, Plan, make_plan
 from dkmeans.engine.rows import Rows
-from dkmeans.engine.shard import Output, R, S, T, Work, add_up, lay_out, run_shard, split
+from dkmeans.engine.shard import Output, Work, add_up, lay_out, run_shard, split
 from dkmeans.engine.transform import Transform
 from dkmeans.kernels.matrices import SparseRows
 
@@ -56,12 +56,12 @@ class LocalBackend:
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def reduce(self, work: Work[R]) -> R:
+    def reduce[R](self, work: Work[R]) -> R:
         if len(self._blocks) == len(self._kept) == 1:  # A search makes hundreds of such passes, of microseconds each.
             return run_shard(work, self._kept.values())
         return add_up(self._records(work))
 
-    def _records(self, work: Work[R]) -> Iterator[R]:
+    def _records[R](self, work: Work[R]) -> Iterator[R]:
         numbers, plan = range(len(self._blocks)), self._plan
         here = numbers[: plan.kept] if self._get else numbers
         self._fetch(here)
@@ -89,7 +89,7 @@ class LocalBackend:
             self._kept[number] = self._blocks.load(number, self._plan.max_runs)()
         return self._kept[number]
 
-    def _each(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    def _each[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return (self._pool.map if self._pool and len(items) > 1 else map)(function, items)
 
     def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]:
@@ -111,11 +111,11 @@ class LocalBackend:
         list(self._each(write, range(len(regions))))
         return arrays
 
-    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
+    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         # Items come smallest first, and a large one that starts last would leave the other threads idle.
         return list(self._each(functools.partial(function, shared), items[::-1]))[::-1]
 
-    def derive(self, work: Work[object], row_bytes: float) -> "LocalBackend":
+    def derive(self, work: Work[object], row_bytes: float) -> LocalBackend:
         blocks, plan = replace(self._blocks, derive=work), self._plan
         if self._sizing:
             (job, machine), sizes = self._sizing, blocks.sizes

@@ -59,7 +59,7 @@ def parse_limit(memory_limit: int | str) -> int:
     try:
         if (limit := parse_bytes(memory_limit)) >= 0:
             return limit
-    except (ValueError, AttributeError, OverflowError):
+    except ValueError, AttributeError, OverflowError:
         pass
     raise ParameterError(
         Parameter("memory_limit"), f" must be 'auto', a number of bytes or a size like '2GB'; got {memory_limit!r}."

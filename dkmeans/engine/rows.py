@@ -4,13 +4,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from dkmeans.data import Partition
 from dkmeans.engine import graphs
-from dkmeans.engine.shard import Output, R, S, ShardStep, Step, T, Work, add_up
+from dkmeans.engine.shard import Output, ShardStep, Step, Work, add_up
 from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
 from dkmeans.kernels.matrices import ENTRY_BYTES
@@ -26,13 +26,13 @@ class Backend(Protocol):
     def keeps_all(self) -> bool:
         """Whether no block is read twice."""
 
-    def reduce(self, work: Work[R]) -> R: ...
+    def reduce[R](self, work: Work[R]) -> R: ...
 
     def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]: ...
 
-    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]: ...
+    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]: ...
 
-    def derive(self, work: Work[object], row_bytes: float) -> "Backend": ...
+    def derive(self, work: Work[object], row_bytes: float) -> Backend: ...
 
     def close(self) -> None: ...
 
@@ -89,45 +89,45 @@ class Rows:
         """The same blocks under another transform."""
         return replace(self, transform=transform)
 
-    def map_reduce(self, step: Step[S, R], shared: S) -> R:
+    def map_reduce[S, R](self, step: Step[S, R], shared: S) -> R:
         """One pass: the sum of `step(block, shared)` over the blocks. Dicts of records add up by key."""
         return self._pass(Work.of_blocks(step, shared, self.transform), 1)
 
-    def reduce_shards(self, step: ShardStep[S, R], shared: S, *, counted: bool = True) -> R:
+    def reduce_shards[S, R](self, step: ShardStep[S, R], shared: S, *, counted: bool = True) -> R:
         """One pass whose step takes all of a task's blocks, and so can add them into one accumulator."""
         return self._pass(Work(step.__name__, step, shared, self.transform), int(counted))
 
-    def _pass(self, work: Work[R], count: int) -> R:
+    def _pass[R](self, work: Work[R], count: int) -> R:
         total = self.backend.reduce(work)
         self.progress.count(count)
         return total
 
-    def also_summing(self, step: Step[None, R], receive: Callable[[R], None]) -> Self:
+    def also_summing[R](self, step: Step[None, R], receive: Callable[[R], None]) -> Self:
         """These rows, whose first pass also sums `step` for `receive`, and so saves it a read of its own."""
         return replace(self, backend=_AlsoSumming(self.backend, step, receive))
 
-    def map(self, step: Step[S, np.ndarray], shared: S, output: Output) -> Any:
+    def map[S](self, step: Step[S, np.ndarray], shared: S, output: Output) -> Any:
         """The result of `step` for each row, in the input's shape; a Dask array if the input is lazy."""
         work = Work.of_blocks(functools.partial(_named, step), shared, self.transform, step.__name__)
         return self.backend.map(work, {"result": output})["result"]
 
-    def map_outputs(
+    def map_outputs[S](
         self, step: Step[S, Mapping[str, np.ndarray]], shared: S, outputs: Mapping[str, Output]
     ) -> dict[str, Any]:
         """The same for a step that gives several results by name. Lazy ones share one task a block."""
         return self.backend.map(Work.of_blocks(step, shared, self.transform), outputs)
 
-    def block_tasks(self, step: Step[S, R], shared: S) -> tuple[dict, list]:
+    def block_tasks[S, R](self, step: Step[S, R], shared: S) -> tuple[dict, list]:
         """A Dask graph, and for each block in order the key that gives the result of `step` as it is."""
         assert self.partition is not None
         return graphs.block_tasks(self.partition, Work.of_blocks(step, shared, self.transform))
 
-    def parallel(self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
+    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
         """`function(shared, item)` for each item, as independent tasks where the rows are."""
         return [function(shared, items[0])] if len(items) == 1 else self.backend.parallel(function, shared, items)
 
     @contextlib.contextmanager
-    def derive(self, step: Step[S, T], shared: S, row_bytes: float) -> "Iterator[Derived[T]]":
+    def derive[S, T](self, step: Step[S, T], shared: S, row_bytes: float) -> Iterator[Derived[T]]:
         """Hold `step(block, shared)` in the place of each block, such as its part of a large sample.
 
         It takes `row_bytes` for each row of the input, and has the first claim on the memory limit. What does
@@ -140,25 +140,25 @@ class Rows:
 
 
 @dataclass
-class Derived(Generic[T]):
+class Derived[T]:
     """What `Rows.derive` holds. A pass over it counts as one over the rows only if it reads them."""
 
     backend: Backend
     progress: Progress
     is_made: bool = False
 
-    def reduce_shards(self, step: Callable[[Iterable[T], S], R], shared: S) -> R:
+    def reduce_shards[S, R](self, step: Callable[[Iterable[T], S], R], shared: S) -> R:
         total = self.backend.reduce(Work(step.__name__, step, shared, None))
         self.progress.count(0 if self.is_made and self.backend.keeps_all else 1)
         self.is_made = True
         return total
 
 
-def _named(step: Step[S, np.ndarray], block: BlockState, shared: S) -> Mapping[str, np.ndarray]:
+def _named[S](step: Step[S, np.ndarray], block: BlockState, shared: S) -> Mapping[str, np.ndarray]:
     return {"result": step(block, shared)}
 
 
-class _AlsoSumming(Generic[T]):
+class _AlsoSumming[T]:
     """A backend that takes one more step in its first pass."""
 
     def __init__(self, backend: Backend, step: Step[None, T], receive: Callable[[T], None]) -> None:
@@ -167,7 +167,7 @@ class _AlsoSumming(Generic[T]):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
-    def reduce(self, work: Work[R]) -> R:
+    def reduce[R](self, work: Work[R]) -> R:
         if self._is_done:
             return self._backend.reduce(work)
         step = functools.partial(_take_both, work.step, self._step)
@@ -177,7 +177,9 @@ class _AlsoSumming(Generic[T]):
         return both["own"]
 
 
-def _take_both(step: ShardStep[S, R], extra: Step[None, T], blocks: Iterable[BlockState], shared: S) -> dict[str, Any]:
+def _take_both[S, T, R](
+    step: ShardStep[S, R], extra: Step[None, T], blocks: Iterable[BlockState], shared: S
+) -> dict[str, Any]:
     records = []
 
     def with_extra(block: BlockState) -> BlockState:

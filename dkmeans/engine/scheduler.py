@@ -14,7 +14,6 @@ from distributed import Client, Future, get_worker, wait, worker_client
 from dkmeans.engine.blocks import Annotations, Graph
 from dkmeans.engine.cluster import check_workers
 from dkmeans.engine.machine import Worker
-from dkmeans.engine.shard import R
 from dkmeans.retries import despite_deaths
 
 # How often a job that waits looks at its workers.
@@ -85,7 +84,7 @@ class Scheduler:
         """The results of tasks that may run anywhere."""
         return self.persistently(lambda: self.gather(self.submit(graph, keys, annotations=annotations)))
 
-    def persistently(self, compute: Callable[[], R]) -> R:
+    def persistently[R](self, compute: Callable[[], R]) -> R:
         """`compute()`, begun anew if workers die of it or stall."""
         for _ in range(_MAX_RESTARTS):
             with contextlib.suppress(_StalledError):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -15,13 +15,10 @@ from dkmeans.kernels.dense.exact import NotFiniteError
 from dkmeans.kernels.dense.kernel import LARGEST
 from dkmeans.kernels.matrices import dense
 
-S = TypeVar("S")  # the value that all blocks share in a pass
-R = TypeVar("R")  # what a step gives: a record that adds up with others, or a result for each row
-T = TypeVar("T")
-
-# Steps are module-level functions, so that they can be sent to workers.
-Step = Callable[[BlockState, S], R]
-ShardStep = Callable[[Iterable[BlockState], S], R]
+# A step takes a block, or a shard of them, and a value S that all blocks share. It gives R: a record that adds up with
+# others, or a result for each row. Steps are module-level functions, so that they can be sent to workers.
+type Step[S, R] = Callable[[BlockState, S], R]
+type ShardStep[S, R] = Callable[[Iterable[BlockState], S], R]
 
 
 class Additive:
@@ -42,7 +39,7 @@ class Output:
 
 
 @dataclasses.dataclass(frozen=True)
-class Work(Generic[R]):
+class Work[R]:
     """All that travels to a shard in one pass. Without a transform, the step gets the blocks as they are held."""
 
     name: str
@@ -51,11 +48,11 @@ class Work(Generic[R]):
     transform: Transform | None
 
     @classmethod
-    def of_blocks(cls, step: Step[S, R], shared: S, transform: Transform, name: str = "") -> "Work[R]":
+    def of_blocks[S](cls, step: Step[S, R], shared: S, transform: Transform, name: str = "") -> Work[R]:
         return cls(name or step.__name__, functools.partial(_sum_over_blocks, step), shared, transform)
 
 
-def run_shard(work: Work[R], blocks: Iterable[Any]) -> R:
+def run_shard[R](work: Work[R], blocks: Iterable[Any]) -> R:
     if (transform := work.transform) is None:
         return work.step(blocks, work.shared)
     current: list[BlockState] = []
@@ -74,7 +71,7 @@ def run_shard(work: Work[R], blocks: Iterable[Any]) -> R:
         raise _describe(current[0], error.row) from None
 
 
-def run_block(work: Work[R], block: BlockState) -> R:
+def run_block[R](work: Work[R], block: BlockState) -> R:
     return run_shard(work, [block])
 
 
@@ -89,16 +86,16 @@ def lay_out(
     }
 
 
-def _sum_over_blocks(step: Step[S, R], blocks: Iterable[BlockState], shared: S) -> R:
+def _sum_over_blocks[S, R](step: Step[S, R], blocks: Iterable[BlockState], shared: S) -> R:
     return add_up(map(lambda block: step(block, shared), blocks))  # noqa: C417  (A loop would hold on to its block.)
 
 
-def add_up(records: Iterable[R]) -> R:
+def add_up[R](records: Iterable[R]) -> R:
     """The sum, in the place of the first record where it has `+=`. Dicts of records add up by key."""
     return functools.reduce(_add_into, records)
 
 
-def add_copies(*records: R) -> R:
+def add_copies[R](*records: R) -> R:
     """The same, leaving the records as they are, since Dask may hand them to a task again."""
     return add_up([_add(*records[:2]), *records[2:]]) if len(records) > 1 else records[0]
 
@@ -114,7 +111,7 @@ def _add_into(a: Any, b: Any) -> Any:
     return a
 
 
-def split(items: Sequence[T], count: int) -> list[Sequence[T]]:
+def split[T](items: Sequence[T], count: int) -> list[Sequence[T]]:
     """`items` in `count` even runs, or in fewer if there are not enough."""
     count = min(count, len(items))
     return [items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)]

@@ -12,7 +12,7 @@ class Deferred(FittedMethods):
     _load_class: Callable[[], type]
 
     @staticmethod
-    def of(name: str, load_class: Callable[[], type], attributes: Mapping[str, object]) -> "Deferred":
+    def of(name: str, load_class: Callable[[], type], attributes: Mapping[str, object]) -> Deferred:
         deferred = type(name, (Deferred,), {"_load_class": staticmethod(load_class)})()
         vars(deferred).update(attributes)
         return deferred

@@ -1,7 +1,6 @@
 """Rows and centers are matrices, dense or sparse. These are the few operations that differ between the two."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +21,7 @@ class SparseRows(sparse.csr_array):
         return int(self.data.nbytes + self.indices.nbytes + self.indptr.nbytes)
 
 
-Matrix: TypeAlias = np.ndarray | SparseRows
+type Matrix = np.ndarray | SparseRows
 
 
 def is_sparse(matrix: Matrix) -> bool:

@@ -24,7 +24,7 @@ class Moments:
     table: np.ndarray
     stored_in_float32: bool
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         table = self.table.copy()
         _merge(table, other.table)
         return Moments(self.size + other.size, table, self.stored_in_float32)

@@ -20,10 +20,10 @@ class Profiles:
     squares: np.ndarray  # about the means
 
     @classmethod
-    def empty(cls, k: int, n_features: int) -> "Profiles":
+    def empty(cls, k: int, n_features: int) -> Profiles:
         return cls(*np.zeros((3, k, n_features)))
 
-    def __add__(self, other: "Profiles") -> "Profiles":
+    def __add__(self, other: Profiles) -> Profiles:
         weights, step = self.weights + other.weights, other.means - self.means
         share = np.divide(other.weights, weights, out=np.zeros_like(weights), where=weights > 0)
         return Profiles(
@@ -41,7 +41,7 @@ class Profiles:
             some = slice(low, low + step)
             _add_dense(values[some].astype(np.float64), labels[some], weights[some], *arrays)
 
-    def with_zeros(self, cluster_weights: np.ndarray) -> "Profiles":
+    def with_zeros(self, cluster_weights: np.ndarray) -> Profiles:
         """These profiles of sparse rows, with zeros for what is not stored."""
         nothing = np.zeros_like(self.means)
         return self + Profiles(np.maximum(cluster_weights[:, None] - self.weights, 0), nothing, nothing)

@@ -21,10 +21,10 @@ class Totals:
     sums: np.ndarray  # (k, d), weighted; for rows with gaps, d more columns hold the weight behind each sum
     tallies: np.ndarray  # (k, 4): the properties below
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(self.sums + other.sums, self.tallies + other.tallies)
 
-    def __iadd__(self, other: "Totals") -> Self:
+    def __iadd__(self, other: Totals) -> Self:
         np.add(self.sums, other.sums, out=self.sums)
         np.add(self.tallies, other.tallies, out=self.tallies)
         return self

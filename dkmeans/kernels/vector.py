@@ -5,13 +5,11 @@ and Python's `if` picks a variant; only `loop` and `when` branch at run time. A 
 than a register: LLVM splits it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -261,7 +259,7 @@ def feature_runs(count: Vec, lanes: int) -> Iterator[Features]:
 
 # A value that is NumPy's (an array or a scalar) in Python and in Numba, and an `Array` or a `Vec` in emitted code,
 # as the fields of the kernels' named tuples are. No one type describes both.
-Operand: TypeAlias = Any
+type Operand = Any
 
 
 def _wrap(context: BaseContext, kind: types.Type, value: ir.Value) -> object:

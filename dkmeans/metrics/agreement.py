@@ -71,13 +71,13 @@ class Contingency:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, true: np.ndarray, pred: np.ndarray, counts: np.ndarray | None = None) -> "Contingency":
+    def of(cls, true: np.ndarray, pred: np.ndarray, counts: np.ndarray | None = None) -> Contingency:
         (true_names, true_codes), (pred_names, pred_codes) = encode(true), encode(pred)
         cells, codes = encode(true_codes * len(pred_names) + pred_codes)
         lines, columns = np.divmod(cells, len(pred_names))
         return cls(true_names[lines], pred_names[columns], np.bincount(codes, counts).astype(np.int64))
 
-    def __add__(self, other: "Contingency") -> "Contingency":
+    def __add__(self, other: Contingency) -> Contingency:
         return self.of(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def pairs(self) -> Pairs:

@@ -111,7 +111,7 @@ class _Clusters:
     names: np.ndarray
     spreads: Spreads
 
-    def __add__(self, other: "_Clusters") -> "_Clusters":
+    def __add__(self, other: _Clusters) -> _Clusters:
         names, groups = encode(np.concatenate([self.names, other.names]))
         return _Clusters(names, self.spreads.beside(other.spreads).pooled(groups, len(names)))
 

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +19,6 @@ from dkmeans.model.missing import AbsentFeaturesError, count_complete, with_miss
 from dkmeans.model.parameters import check_size, feature_weights
 from dkmeans.model.progress import progress
 from dkmeans.model.record import Fit, Model
-
-T = TypeVar("T")
 
 # Random starts are poor, so "auto" makes several.
 _RANDOM_RUNS = 10
@@ -39,7 +36,7 @@ class Settings:
     feature_weight: object
 
 
-def on_training_rows(
+def on_training_rows[T](
     function: Callable[[Rows], T], data: Data, settings: Settings, *, k: int, n_centers: int, weights: object = None
 ) -> T:
     """Call `function` with the rows of `data` for a fit: kept between passes, transformed, and with a progress bar.

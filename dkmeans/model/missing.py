@@ -25,7 +25,7 @@ class Coverage:
     most: int  # features in one row
     n_fullest: int  # rows that have so many
 
-    def __add__(self, other: "Coverage") -> "Coverage":
+    def __add__(self, other: Coverage) -> Coverage:
         most = max(self.most, other.most)
         n_fullest = sum(each.n_fullest for each in (self, other) if each.most == most)
         return Coverage(self.seen | other.seen, self.n_rows + other.n_rows, most, n_fullest)

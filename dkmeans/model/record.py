@@ -1,7 +1,7 @@
 """The records of a fitted model."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dkmeans.errors import Parameter, ParameterError
 from dkmeans.model.parameters import check_parameters
 
 # A result for each row. Its type follows the input's: a NumPy, Dask or xarray array, or a series.
-PerRow: TypeAlias = Any
+type PerRow = Any
 
 
 @dataclass(frozen=True, eq=False)

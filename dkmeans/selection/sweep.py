@@ -92,7 +92,7 @@ class Sweep:
     def __repr__(self) -> str:
         table = self._table()
         *widths, _ = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ["  ".join([*map(str.rjust, cells, widths), mark]).rstrip() for *cells, mark in table]
+        lines = ["  ".join([*map(str.rjust, cells, widths, strict=True), mark]).rstrip() for *cells, mark in table]
         return "\n".join([*lines, "", self.verdict])
 
     def _repr_html_(self) -> str:

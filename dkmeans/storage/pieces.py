@@ -5,7 +5,7 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from dask.core import flatten
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     import dask.array as da
     import pyarrow as pa
 
-Array: TypeAlias = "np.ndarray | da.Array"
+type Array = np.ndarray | da.Array
 Box = tuple[slice, ...]
-T = TypeVar("T")
 
 LABELS, DISTANCE = "labels", "distance"
 
@@ -46,7 +45,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Pieces(Generic[T]):
+class Pieces[T]:
     """A Dask graph whose `keys` give the pieces in order. If it is not `lazy`, its data is in this process."""
 
     graph: dict

@@ -94,7 +94,7 @@ def read_record(path: str | os.PathLike[str], storage_options: Mapping[str, obje
         attributes = group["attributes"]
         manifest = attributes.pop(MANIFEST)
         version, checksums = int(manifest["format_version"]), dict(manifest.get("crc32", {}))
-    except (FileNotFoundError, NotADirectoryError, AttributeError, LookupError, TypeError, ValueError):
+    except FileNotFoundError, NotADirectoryError, AttributeError, LookupError, TypeError, ValueError:
         if not filesystem.exists(root):
             raise FileNotFoundError(f"{location} does not exist.") from None
         raise ValueError(f"{location} was not written by dkmeans, or is unfinished or damaged.") from None
@@ -171,7 +171,7 @@ def _read_array(folder: Location, name: str) -> np.ndarray | None:
     options = None if folder.local else folder.options
     try:
         return np.asarray(zarr.open_array((folder / name).url, mode="r", zarr_format=3, storage_options=options)[...])
-    except (ConnectionError, PermissionError, TimeoutError):
+    except ConnectionError, PermissionError, TimeoutError:
         raise
     except Exception:  # Each codec has errors of its own, and all of them mean damage.
         return None

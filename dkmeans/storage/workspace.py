@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import dask.threaded
 from dask.optimization import cull
@@ -34,8 +34,6 @@ WAVE_BYTES = 16 * 2**20
 _GRACE_SECONDS = 0.5
 _MARK = "open"
 
-T = TypeVar("T")
-R = TypeVar("R")
 WriteFiles = Callable[[Path, Iterable[Piece]], None]  # writes its files into a folder, from all pieces in order
 
 
@@ -49,7 +47,7 @@ class Workspace:
 
     folder: Location
 
-    def each(self, write: Callable[[int, T], R], pieces: Pieces[T], done: Callable[[R], None]) -> None:
+    def each[T, R](self, write: Callable[[int, T], R], pieces: Pieces[T], done: Callable[[R], None]) -> None:
         """Call `write` with each piece and its number, in any order, and `done` in this process with each result."""
         left = dict(enumerate(pieces.keys))
         if cluster := _cluster_for(pieces):
@@ -105,7 +103,7 @@ class Workspace:
         filesystem, root = self.folder.resolve()
         return filesystem.cat_file(f"{root}/{name}", start=start, end=end)
 
-    def _on_workers(
+    def _on_workers[T, R](
         self,
         cluster: "Scheduler",
         write: Callable[[int, T], R],
@@ -129,7 +127,7 @@ class Workspace:
             time.sleep(_GRACE_SECONDS)
             raise
 
-    def _write_if_seen(self, write: Callable[[int, T], R], number: int, piece: T) -> R:
+    def _write_if_seen[T, R](self, write: Callable[[int, T], R], number: int, piece: T) -> R:
         try:
             self.get(_MARK)
         except Exception as error:  # No such file, no credentials, no way to the store: each has its own type.
@@ -168,11 +166,11 @@ def workspace_in(folder: Location) -> Iterator[Workspace]:
         remove_tree(workspace.folder)
 
 
-def _cluster_for(pieces: Pieces[T]) -> "Scheduler | None":
+def _cluster_for[T](pieces: Pieces[T]) -> "Scheduler | None":
     return cluster_of(current_scheduler()) if pieces.lazy else None
 
 
-def waves(pieces: Pieces[T]) -> Iterator[list[T]]:
+def waves[T](pieces: Pieces[T]) -> Iterator[list[T]]:
     """Fetch the pieces in order, a few at a time."""
     cluster = _cluster_for(pieces)
     get = cluster.run if cluster else current_scheduler() if pieces.lazy else dask.threaded.get

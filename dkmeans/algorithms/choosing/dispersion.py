@@ -26,16 +26,16 @@ class Spreads:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, clustering: Clustering) -> "Spreads":
+    def of(cls, clustering: Clustering) -> Spreads:
         return cls(clustering.totals.weights, clustering.means, clustering.squares_about_means)
 
-    def __getitem__(self, clusters: np.ndarray) -> "Spreads":
+    def __getitem__(self, clusters: np.ndarray) -> Spreads:
         return Spreads(self.weights[clusters], self.means[clusters], self.squares[clusters])
 
-    def beside(self, other: "Spreads") -> "Spreads":
+    def beside(self, other: Spreads) -> Spreads:
         return Spreads(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def pooled(self, groups: np.ndarray, n_groups: int) -> "Spreads":
+    def pooled(self, groups: np.ndarray, n_groups: int) -> Spreads:
         """The spreads of unions of clusters, from differences, so that nothing cancels."""
         weights = np.bincount(groups, self.weights, n_groups)
         means = np.zeros((n_groups, self.means.shape[1]))

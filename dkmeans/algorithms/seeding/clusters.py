@@ -39,10 +39,12 @@ class _Found:
     changes: Changes
     shortlists: Shortlists
 
-    def __add__(self, other: "_Found") -> "_Found":
-        return _Found(Changes(*map(np.add, self.changes, other.changes)), self.shortlists | other.shortlists)
+    def __add__(self, other: _Found) -> _Found:
+        return _Found(
+            Changes(*map(np.add, self.changes, other.changes, strict=True)), self.shortlists | other.shortlists
+        )
 
-    def __iadd__(self, other: "_Found") -> Self:
+    def __iadd__(self, other: _Found) -> Self:
         for own, added in zip(self.changes, other.changes, strict=True):
             own += added
         self.shortlists |= other.shortlists
@@ -122,7 +124,7 @@ class Clusters:
         granted = np.argsort(-claims, axis=None, kind="stable")[: k - len(self)]
         counts = 1 + np.bincount(granted // claims.shape[1], minlength=len(self))
         radii = _CHILD_DISTANCE * np.sqrt(self.costs / self.centers.weights) * (counts > 1)
-        children = new_compact(counts.sum(), self.centers.values.shape[1], self.centers.values.dtype)
+        children = new_compact(int(counts.sum()), self.centers.values.shape[1], self.centers.values.dtype)
         jitter, d = np.zeros((_MAX_CHILDREN, children.values.shape[1]), np.float32), self._rows.n_features
         jitter[:, :d] = self._rng.normal(0, _JITTER / d**0.5, (_MAX_CHILDREN, d))
         rough.split(self.centers, counts, self._graph, radii, jitter, children)

@@ -53,7 +53,7 @@ class Pilot:
     n_rows: int  # that are present
 
     @classmethod
-    def draw(cls, rows: Rows, k: int, rng: np.random.Generator) -> "Pilot":
+    def draw(cls, rows: Rows, k: int, rng: np.random.Generator) -> Pilot:
         size = max(min(_PILOT_ROWS, _PILOT_VALUES // rows.n_features), _LEAST_PILOT_ROWS)
         sample, n_rows = draw_by_weight(rows, size, new_seed(rng))
         check_weight(len(sample), n_rows)

@@ -69,7 +69,7 @@ class Sensitivity:
     of_cluster: np.ndarray
 
     @classmethod
-    def estimate(cls, sample: Sample, rough: np.ndarray, metric: Metric) -> "Sensitivity":
+    def estimate(cls, sample: Sample, rough: np.ndarray, metric: Metric) -> Sensitivity:
         k = len(rough)
         with sample.rows(k, threaded=True) as rows:
             totals = metric.measure(rows, {0: rough})[0].totals

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from dkmeans.extras import require
 if TYPE_CHECKING:
     from dkmeans.data.table import Table
 
-Origin: TypeAlias = "Cube | Group | Table"
+type Origin = Cube | Group | Table
 
 # The module and the function that open each kind of file.
 FILES = {

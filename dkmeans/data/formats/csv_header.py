@@ -52,7 +52,7 @@ def find_header(lines: list[list[str]], stated: bool | None, file: str) -> tuple
         raise _ragged(file, len(titles))
     if np.count_nonzero(numbers[titles].sum(axis=1) > words[titles].sum(axis=1)) > _MOST_TITLE_NUMBERS:
         raise _ragged(file, len(titles))
-    if not headed and not _is_header(cells[top:, numeric], words[top, numeric].any(), cells[top, 0] == "", file):
+    if not headed and not _is_header(cells[top:, numeric], bool(words[top, numeric].any()), cells[top, 0] == "", file):
         return None, top, width
     below = top + 1
     units = below < len(lines) - 1 and words[below, numeric].any() and not numbers[below, numeric].any()

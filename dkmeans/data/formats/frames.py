@@ -35,7 +35,7 @@ def from_dask(frame: "dd.DataFrame") -> Table:
 
 def _table(frame: "pd.DataFrame | dd.DataFrame", scan: Callable, rows: Callable) -> Table:
     labels = frame.columns.tolist()
-    dtypes = list(map(_dtype, labels, frame.dtypes.tolist()))
+    dtypes = list(map(_dtype, labels, frame.dtypes.tolist(), strict=True))
     named = all(isinstance(label, str) for label in labels)
     return Table(tuple(map(str, labels)), dtypes, scan, rows, index=frozenset({SAVED_INDEX}), named=named, frame=frame)
 

@@ -36,14 +36,14 @@ def open_netcdf(location: Location) -> Group:
 
 
 @contextmanager
-def _groups(location: Location) -> Iterator[tuple[bool, dict[str, "xr.Dataset"]]]:
+def _groups(location: Location) -> Iterator[tuple[bool, dict[str, xr.Dataset]]]:
     with location.open() as file:
         classic = file.read(3) == b"CDF"
         file.seek(0)
         if classic:  # Given a path, SciPy maps the file; given a file object, it would read all of it.
             groups = {"/": xr.open_dataset(remote.local_path(location), engine="scipy", decode_cf=False)}
         else:
-            groups = xr.open_groups(file, engine="h5netcdf", **_AS_STORED, phony_dims="access")  # type: ignore[arg-type]
+            groups = xr.open_groups(file, engine="h5netcdf", **_AS_STORED, phony_dims="access")
         try:
             yield classic, groups
         finally:
@@ -51,7 +51,7 @@ def _groups(location: Location) -> Iterator[tuple[bool, dict[str, "xr.Dataset"]]
                 dataset.close()
 
 
-def _cube(location: Location, classic: bool, prefix: str, raw: "xr.Dataset", array: "xr.DataArray") -> Cube:
+def _cube(location: Location, classic: bool, prefix: str, raw: xr.Dataset, array: xr.DataArray) -> Cube:
     variable = raw.variables[array.name]
     reader = partial(_read_classic if classic else _read, location, f"{prefix}{array.name}")
     chunks = variable.encoding.get("chunksizes")

@@ -100,7 +100,7 @@ def open_npz(location: Location) -> Cube:
         try:
             with np.load(file) as archive:
                 kind, shape = archive["format"].astype(str).item(), check_shape(archive["shape"])
-        except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+        except KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile:
             raise ValueError(f"{location} is no sparse matrix as scipy.sparse.save_npz writes one.") from None
     with _member(location, "data") as (_, stored_shape, dtype):
         size = math.prod(stored_shape)

@@ -51,7 +51,7 @@ def decoded(raw: "xr.Dataset") -> "xr.Dataset":
     """A stored dataset with its coordinates decoded. Times that xarray cannot read, such as months, stay numbers."""
     try:
         return xr.decode_cf(raw, decode_timedelta=False)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return xr.decode_cf(raw, decode_timedelta=False, decode_times=False)
 
 

@@ -49,7 +49,7 @@ def zarr_source(array: zarr.Array) -> Source:
     try:
         chunks, uneven, _ = array.chunks, None, array.shards
     except NotImplementedError:  # a rectilinear grid, of chunks or of shards
-        uneven = array.read_chunk_sizes  # type: ignore[attr-defined]
+        uneven = array.read_chunk_sizes
         chunks = tuple(map(max, uneven))
     reader = ZarrReader(array, None if uneven else chunks)
     buffers = 0 if reader.location and reader.location.local else min(BYTES_IN_FLIGHT, array.nbytes)
@@ -166,7 +166,7 @@ class ZarrReader:
         counts = [outer // inner for outer, inner in zip(self.array.shards or (), self.chunks, strict=True)]
         members: dict[str, list] = {}
         for index in indices:
-            outer, inner = zip(*map(divmod, index, counts), strict=True)
+            outer, inner = zip(*map(divmod, index, counts, strict=True), strict=True)
             members.setdefault(self._key(outer), []).append((index, inner))
         table, codecs = np.empty((*counts, 2), "<u8"), self.index_codecs or ()
         size = table.nbytes + 4 * len(codecs)  # An index has a fixed size, so its codecs are checksums.

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from dkmeans.kernels.dense.screens import Differences, Frame, Screen
 from dkmeans.kernels.dense.tree import Tree, build_tree
 from dkmeans.kernels.matrices import is_sparse
 from dkmeans.kernels.norms import L1, L2, LMax, Norm
-
-T = TypeVar("T")
 
 # With fewer features or centers than these, rounding the rows to bytes costs more than it saves.
 _BYTES_MIN_FEATURES, _BYTES_MIN_CENTERS = 48 if bytedot.IN_16_BITS else 32, 64
@@ -59,7 +57,7 @@ class Centers:
         self._lock = threading.Lock()
         self._rows_seen = 0  # Tells when a costly screen is worth making. A lost update only delays that.
 
-    def __reduce__(self) -> tuple[type["Centers"], tuple[np.ndarray, Norm]]:
+    def __reduce__(self) -> tuple[type[Centers], tuple[np.ndarray, Norm]]:
         return Centers, (self.values, self.norm)
 
     def __len__(self) -> int:
@@ -102,7 +100,7 @@ class Centers:
     def _frame(self, precision: panels.Precision) -> Frame:
         return self.once(("frame", precision), lambda: panels.new_frame(self.values, precision))
 
-    def once(self, key: object, make: Callable[[], T]) -> T:
+    def once[T](self, key: object, make: Callable[[], T]) -> T:
         if key not in self._made:
             with self._lock:
                 if key not in self._made:

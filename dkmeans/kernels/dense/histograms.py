@@ -25,7 +25,7 @@ class Histograms:
 
     cells: np.ndarray  # (clusters, features, bins, 3): the weight, and the lowest and highest value
 
-    def __add__(self, other: "Histograms") -> "Histograms":
+    def __add__(self, other: Histograms) -> Histograms:
         cells = np.empty_like(self.cells)
         for part, join in enumerate((np.add, np.minimum, np.maximum)):
             join(self.cells[..., part], other.cells[..., part], out=cells[..., part])

@@ -1,7 +1,5 @@
 """Rows as the kernels see them: stored in any dtype, widened a few values at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

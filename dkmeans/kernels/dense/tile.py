@@ -54,7 +54,7 @@ class Tile(NamedTuple):
     shortlists: Shortlists
     path: Path | None  # through a tree
 
-    def aligned(self) -> "Tile":
+    def aligned(self) -> Tile:
         return self._replace(
             features=self.features.aligned(), scores=self.scores.aligned(), minima=self.minima.aligned()
         )

@@ -54,7 +54,7 @@ class Compact(NamedTuple):
     squares: Operand  # each row's squared length
     weights: Operand
 
-    def take(self, rows: np.ndarray) -> "Compact":
+    def take(self, rows: np.ndarray) -> Compact:
         out = new_compact(len(rows), self.values.shape[1], self.values.dtype)
         for source, target in zip(self, out, strict=True):
             source.take(rows, axis=0, out=target, mode="clip")

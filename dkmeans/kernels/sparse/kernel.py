@@ -80,7 +80,7 @@ class SparseKernel:
         assign.fill_distances(self.points, index, new_scratch(index), out)
         return out
 
-    def assignment(self) -> "SparseAssignment":
+    def assignment(self) -> SparseAssignment:
         return SparseAssignment(self, np.empty((0, 0)), np.empty(0, np.int32))
 
     def accumulate(

@@ -44,7 +44,7 @@ def _tally(tallies: np.ndarray, label: int, count: float, weight: float, reduced
 class SparseTotals(Totals):
     """Totals whose sums are a CSR array."""
 
-    def __add__(self, other: Totals) -> "SparseTotals":
+    def __add__(self, other: Totals) -> SparseTotals:
         return SparseTotals(self.sums + other.sums, self.tallies + other.tallies)
 
     def __iadd__(self, other: Totals) -> Self:
