@@ -66,3 +66,8 @@ def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np
     """Each row's label, and its distance from that center before the root."""
     labels = block.labels(centers)
     return labels, block.kernel.reduced_distances(centers, labels)
+
+
+def sums_by_label(labels: np.ndarray, amounts: np.ndarray, k: int) -> np.ndarray:
+    """Always in float64, so that other blocks can be added in place. Of no rows, `bincount` gives integers."""
+    return np.bincount(labels, amounts, k).astype(np.float64, copy=False)

@@ -109,7 +109,7 @@ def _write_labels(request: writing.Request, model: CenterModel, data: Data, resu
 
 def _stored_labels(result: Target) -> da.Array:
     location = result.location
-    return da.from_zarr(location.url, "labels", storage_options=None if location.local else location.options)
+    return da.from_zarr(location.url, "labels", storage_options=location.zarr_options)
 
 
 def _describe_model(model: CenterModel, result: Target, as_json: bool) -> Summary:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm import tqdm
 
 from dkmeans.data import Data
+from dkmeans.model.progress import Bar
 from dkmeans.storage.pieces import Tally
 
 # A job shorter than this needs no bar.
@@ -17,7 +17,7 @@ QUIET_SECONDS = 1
 
 @dataclass
 class Progress:
-    bar: tqdm
+    bar: Bar
     total: Tally
 
     def watch(self, tally: Tally) -> None:
@@ -33,5 +33,5 @@ class Progress:
 def labelling(data: Data) -> Iterator[Progress]:
     """Add up what the pieces held, and show a bar if stderr is a terminal."""
     style = {"desc": "labels", "unit": " rows", "unit_scale": True, "leave": False}
-    with tqdm(total=math.prod(data.shape), delay=QUIET_SECONDS, disable=None, **style) as bar:
+    with Bar(total=math.prod(data.shape), delay=QUIET_SECONDS, disable=None, **style) as bar:
         yield Progress(bar, Tally(0, np.zeros(0, np.int64)))

@@ -110,6 +110,8 @@ def side_by_side(labels_true: object, labels_pred: object) -> tuple[Cube, Source
     true, pred = by_cell(labels_true, "labels_true", grid), by_cell(labels_pred, "labels_pred", None)
     if true.shape != pred.shape or not true.shape:
         raise ValueError(f"The labels must be arrays of one shape; got {true.shape} and {pred.shape}.")
+    if 0 in true.shape:
+        raise ValueError("The labels are empty.")
     leader = pred if pred.lazy else true
     blank = in_memory(np.broadcast_to(np.uint8(0), (*true.shape, 1)))
     pairs = replace(true, box=partial(_zip_later, true, pred), collections=true.collections + pred.collections)

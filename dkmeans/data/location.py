@@ -53,6 +53,11 @@ class Location:
         return "://" not in self.url
 
     @property
+    def zarr_options(self) -> dict | None:
+        """Zarr refuses options, even empty ones, for a store that takes none."""
+        return None if self.local else self.options or None
+
+    @property
     def suffix(self) -> str:
         """The extension in lower case, looking through that of a compressed file."""
         return PurePosixPath(re.sub(r"\.(gz|zst)$", "", str(self).lower())).suffix

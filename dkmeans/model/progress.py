@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
 
 from tqdm import tqdm
@@ -12,6 +13,13 @@ from dkmeans.engine import Rows
 _DELAY_SECONDS = 1.0
 
 
+class Bar(tqdm):
+    """With a lock for threads alone. tqdm's own is for processes too, and starts one to keep track of it."""
+
+
+Bar.set_lock(threading.RLock())
+
+
 @contextlib.contextmanager
 def progress(rows: Rows, verbose: bool | str) -> Iterator[None]:
     """Count the passes over `rows` on stderr. How many a fit will take is not known until it ends."""
@@ -20,6 +28,6 @@ def progress(rows: Rows, verbose: bool | str) -> Iterator[None]:
         yield
         return
     delay = _DELAY_SECONDS if verbose == "auto" else 0
-    with tqdm(desc="dkmeans", unit=" passes", delay=delay, leave=verbose != "auto") as bar:
+    with Bar(desc="dkmeans", unit=" passes", delay=delay, leave=verbose != "auto") as bar:
         rows.progress.tick = bar.update
         yield

@@ -132,7 +132,7 @@ def _create_array(place: Location, variable: Variable, chunk: tuple[int, ...]) -
     values = variable.values
     return zarr.create_array(
         place.url,
-        storage_options=None if place.local else place.options,
+        storage_options=place.zarr_options,
         shape=tuple(map(int, values.shape)),
         chunks=(*chunk, *map(int, values.shape[len(chunk) :])),
         dtype=str if values.dtype.kind in "OSTU" else values.dtype,
@@ -168,7 +168,7 @@ def _write_group(folder: Location, attributes: object, arrays: Mapping[str, zarr
 def _read_array(folder: Location, name: str) -> np.ndarray | None:
     if not re.fullmatch(r"\w+", name):
         return None
-    options = None if folder.local else folder.options
+    options = folder.zarr_options
     try:
         return np.asarray(zarr.open_array((folder / name).url, mode="r", zarr_format=3, storage_options=options)[...])
     except ConnectionError, PermissionError, TimeoutError:

@@ -157,7 +157,10 @@ def test_everything_can_be_on_an_object_store(run, s3):
 def test_messages_name_options_and_not_python_parameters(run):
     np.save("cube.npy", np.full((2, 3, 4), np.nan))
     assert "with --features which" in run("fit cube.npy -k 2 -o out.zarr", status=1).err
-    assert "pass --nodata nan." in run("fit cube.npy -k 2 -o out.zarr --features 0", status=1).err
+    assert (
+        "pass --nodata nan, or to use the features that they have, --missing partial."
+        in run("fit cube.npy -k 2 -o out.zarr --features 0", status=1).err
+    )
     np.save("far.npy", [[0], [1], [np.inf]])
     assert "pass it as --nodata." in run("fit far.npy -k 2 -o out.zarr", status=1).err
     assert "pass --overwrite to" in run("fit far.npy -k 2 -o out.zarr --labels cube.npy", status=1).err

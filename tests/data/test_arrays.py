@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import uuid
 
 import dask
 import dask.array as da
@@ -126,7 +127,9 @@ def first_feature(block):
 
 
 def lazy_first_feature(data):
-    return data.partition(100).lazy_map(first_feature, {"first": (data.dtype, ())})["first"]
+    return data.partition(100).lazy_map(f"first-{uuid.uuid4().hex}", first_feature, {"first": (data.dtype, ())})[
+        "first"
+    ]
 
 
 def test_a_lazy_map_outlives_a_persisted_input(client, cube):

@@ -147,8 +147,6 @@ def test_an_ome_image_is_its_finest_level(rows, tmp_path, cube, version):
 
 
 def test_a_rectilinear_grid_of_chunks(rows, tmp_path, X):
-    if not hasattr(zarr.Array, "read_chunk_sizes"):
-        pytest.skip("needs a newer Zarr")
     with zarr.config.set({"array.rectilinear_chunks": True}):
         zarr.create_array(tmp_path, shape=X.shape, dtype=X.dtype, chunks=[[10, 60, 30], [4]])[:] = X
     assert [region.size for region in open_data(tmp_path).partition(1).regions] == [10, 60, 30]

@@ -53,7 +53,7 @@ def shards(tmp_path):
 
 
 def by_code(frame):
-    return frame.astype({"code": object}).sort_values("code").reset_index(drop=True)
+    return frame.astype({"code": "str"}).sort_values("code").reset_index(drop=True)
 
 
 def test_assign_keeps_the_index_and_leaves_the_table_alone():

@@ -30,7 +30,7 @@ def dots(ax):
 
 @pytest.mark.parametrize("standardize", [False, True])
 def test_rows_and_centers_are_drawn_where_they_are(standardize):
-    X, given = blobs(2), plt.subplot()
+    X, given = blobs(2), plt.figure().add_subplot()
     model = fitted(X, standardize=standardize)
     assert plot.clusters(model, X, given) is given
     places, colors, centers = dots(given)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.clustering import Clustering, sums_by_label
 from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import as_points
@@ -64,7 +64,7 @@ def calinski_harabasz(spreads: Spreads, n_rows: int) -> float:
 def distance_sums(kernel: Kernel, means: Centers, labels: np.ndarray) -> np.ndarray:
     """For each cluster, the weighted sum of its rows' distances from its mean."""
     distances = kernel.reduced_distances(means, labels)
-    return np.bincount(labels, kernel.weighted(np.sqrt(distances, out=distances)), len(means))
+    return sums_by_label(labels, kernel.weighted(np.sqrt(distances, out=distances)), len(means))
 
 
 def davies_bouldin(spreads: Spreads, sums: np.ndarray) -> float:

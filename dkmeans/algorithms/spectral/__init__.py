@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.assigning import block_totals
-from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.clustering import Clustering, sums_by_label
 from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run
@@ -109,7 +109,7 @@ def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
     closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
     closeness += 1
     closeness.clip(0, 1, out=closeness)
-    return np.bincount(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
+    return sums_by_label(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
 
 
 def _distances(landmarks: Centers) -> np.ndarray:

@@ -45,7 +45,7 @@ def _open_node(location: Location) -> Cube | Group:
 
 
 def _open(url: str, like: Location) -> zarr.Array | zarr.Group:
-    return zarr.open(url, mode="r", storage_options=None if like.local else like.options or None)
+    return zarr.open(url, mode="r", storage_options=like.zarr_options)
 
 
 def _listable(group: zarr.Group, location: Location) -> zarr.Group:
