@@ -5,21 +5,25 @@ theme:
   highlightjs: false # It would be fetched from another site.
 nav:
   - index.md
-  - inputs.md
-  - cubes.md
-  - sparse.md
-  - choosing-k.md
-  - after-the-fit.md
-  - plots.md
-  - distances-and-shapes.md
-  - clusters-and-memory.md
-  - faults.md
-  - command-line.md
-  - stored-format.md
-  - migrating.md
-  - performance.md
-  - how-it-works.md
-  - api.md
+  - Jobs:
+      - Images and cubes: cubes.md
+      - Embeddings: embeddings.md
+      - Tables and other inputs: inputs.md
+      - Text and sparse rows: sparse.md
+      - choosing-k.md
+      - after-the-fit.md
+      - plots.md
+      - distances-and-shapes.md
+  - Running it:
+      - command-line.md
+      - clusters-and-memory.md
+      - faults.md
+      - migrating.md
+  - Reference:
+      - api.md
+      - stored-format.md
+      - performance.md
+      - how-it-works.md
 plugins:
   - search
   - mkdocstrings:

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-LOCAL_LINK = re.compile(r"\]\(([\w./-]+)(?:#[\w-]+)?\)")
+LOCAL_LINK = re.compile(r"\]\(([\w./-]*)(?:#([\w-]+))?\)")
+HEADING = re.compile(r"^#+ (.+)$", re.MULTILINE)
 
 
 def read(page):
@@ -24,7 +25,14 @@ def test_the_code_of_a_page_runs_from_top_to_bottom(page):
         exec(compile(above + block[1], PAGES[page], "exec"), names)
 
 
+def anchors(path):
+    headings = HEADING.findall(path.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_the_links_of_a_page_lead_to_files(page):
-    links = LOCAL_LINK.findall(read(page))
-    assert [link for link in links if not (PAGES[page].parent / link).exists()] == []
+def test_the_links_of_a_page_lead_to_files_and_headings(page):
+    for file, anchor in LOCAL_LINK.findall(read(page)):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
