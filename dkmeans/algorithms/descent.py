@@ -1,4 +1,8 @@
-"""Lloyd's loop on a sample, where only the end matters."""
+"""Lloyd's loop on a sample, for callers that want only the finished runs.
+
+Rows in one block need no sum over blocks, so a run can *coast*: iterate in compiled code, without a return to Python,
+until it stops or a cluster is empty. The usual loop then finishes it.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,12 +11,12 @@ import numpy as np
 
 from dkmeans.algorithms.assigning import Remembered, new_stamp
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
+from dkmeans.algorithms.lloyd import Rules, Run, Stage, last, lloyd
 from dkmeans.engine import BlockState, Rows
 
 
 def descend(rows: Rows, starts: Sequence[np.ndarray], rules: Rules) -> list[Run]:
-    """The finished run from each start. Rows in one block need no reduce, and so may coast most of the way."""
+    """The finished run from each start."""
     runs = [Run(centers) for centers in starts]
     if rules.metric.least_squares and rows.n_blocks == 1:
         runs = rows.reduce_shards(_coast, (runs, rules, rows.transform.offset), counted=False)
@@ -41,7 +45,7 @@ def _coast_run(block: BlockState, run: Run, rules: Rules, offset: float) -> Run:
         centers=end.centers,
         iterations=len(end.costs),
         history=tuple(end.costs[1:].tolist()),
-        closing=end.converged or len(end.costs) == rules.max_iter,
+        stage=Stage.FINAL_PASS if end.converged or len(end.costs) == rules.max_iter else Stage.ITERATING,
         converged=end.converged,
         variance=end.variance,
         remembered=last_pass,

@@ -10,7 +10,7 @@ import numpy as np
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
-from dkmeans.algorithms.lloyd import Rules, Run, last, lloyd
+from dkmeans.algorithms.lloyd import Rules, Run, Stage, last, lloyd
 from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.relocation import relocate
 from dkmeans.algorithms.sampling import Sample
@@ -94,7 +94,7 @@ def run_epochs(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rule
         costs.append(cost)
     centers = means.centers[largest_first(means.centers, means.weights)] if rules.renumber else means.centers
     # What an epoch measures is the cost after the one before.
-    return Run(centers, len(costs), tuple(costs[1:]), closing=True, converged=converged)
+    return Run(centers, len(costs), tuple(costs[1:]), stage=Stage.FINAL_PASS, converged=converged)
 
 
 def finish(rows: Rows, run: Run, rules: Rules) -> Run:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.algorithms.clustering import Clustering
-from dkmeans.algorithms.lloyd import Run
+from dkmeans.algorithms.lloyd import Run, Stage
 from dkmeans.data import Data
 from dkmeans.engine import BlockState, Rows, Transform
 from dkmeans.kernels.hashes import hash_rows
@@ -22,13 +22,13 @@ from dkmeans.storage import Record, Target, read_record, strict_json, write_reco
 
 # The share of a fit's time that goes to writing: with more, a kill loses less work.
 _WRITING_SHARE = 0.03
-_FREE_PARAMETERS = ("callback", "checkpoint", "memory_limit", "verbose")  # They change no result.
-_FIGURES = ("iterations", "closing", "converged", "done", "variance")
+# They change no result, so a fit may go on with other values.
+_UNCHECKED_PARAMETERS = ("callback", "checkpoint", "memory_limit", "verbose")
 _CLUSTERINGS = ("latest", "best")
 
 
 class Checkpoint:
-    """A path that is free, or holds the state of a fit with these parameters. Any other is refused."""
+    """Stores a fit's runs, and resumes them. The path must be unused, or hold a fit with these parameters."""
 
     def __init__(self, path: str | os.PathLike[str], parameters: Mapping[str, Any], data: Data) -> None:
         self._target = Target(path, overwrite=True, inputs=[data.location] if data.location else [])
@@ -37,37 +37,38 @@ class Checkpoint:
                 f"The checkpoint {self._target} must be on a file system, because an object store cannot "
                 "replace it in one step. Only this process writes it, so a local path will do."
             )
-        # Both are None by default, as in a checkpoint that is older than they are. "auto" and "drop" fit alike.
+        # The defaults of these two count as None, so that they match a checkpoint that lacks them. "auto" and
+        # "drop" give the same fit, so both count as the default.
         parameters = {
             **parameters,
             "missing": "partial" if parameters["missing"] == "partial" else None,
             "feature_weight": feature_weights(parameters["feature_weight"], data),
         }
         self._call = {
-            name: _comparable(value) for name, value in parameters.items() if name not in _FREE_PARAMETERS
+            name: _comparable(value) for name, value in parameters.items() if name not in _UNCHECKED_PARAMETERS
         } | {"data of shape": [*map(int, data.shape), data.n_features], "data of type": data.dtype.name}
         self._fingerprint: str | None = None
         self._stored = self._read()
         self._target.check()
 
     def resume(self, rows: Rows) -> tuple[Rows, list[Run] | None]:
-        """The rows to go on with, and the stored runs once a pass has shown that the rows are theirs."""
+        """The rows to go on with, and the stored runs if there are any. One pass checks that the data is the same."""
         if self._stored is None:
-            return rows.also_summing(_fingerprint, self._note), None
+            return rows.also_summing(_fingerprint, self._set_fingerprint), None
         arrays = self._stored.arrays
         rows = rows.through(replace(rows.transform, mean=arrays.get("mean"), deviation=arrays.get("scale")))
-        self._note(rows.map_reduce(_fingerprint, None))
+        self._set_fingerprint(rows.map_reduce(_fingerprint, None))
         if self._fingerprint != self._stored.attributes["fingerprint"]:
             raise self._refusal("was made from other data: values, weights or missing rows differ")
         return rows, _unpack(self._stored)
 
-    def follow(self, rows: Rows, states: Iterator[list[Run]]) -> list[Run]:
-        """The last of the `states`. The newest is stored now and then, and at any end."""
+    def store_progress(self, rows: Rows, states: Iterator[list[Run]]) -> list[Run]:
+        """Go through `states`, and return the last. The newest is stored now and then, at the end, and on an error."""
         runs = next(states)
         stored, due = runs if self._stored else None, -math.inf
         try:
             while True:
-                # Given centers come before any pass, and so before the fingerprint.
+                # With given centers, the first state comes before any pass has taken the fingerprint.
                 if self._fingerprint and runs is not stored and (began := time.monotonic()) >= due:
                     self._write(runs, rows.transform)
                     stored, due = runs, began + (time.monotonic() - began) / _WRITING_SHARE
@@ -78,7 +79,7 @@ class Checkpoint:
             if self._fingerprint and runs is not stored:
                 self._write(runs, rows.transform)
 
-    def _note(self, fingerprint: int) -> None:
+    def _set_fingerprint(self, fingerprint: int) -> None:
         self._fingerprint = f"{fingerprint % 2**64:016x}"
 
     def _read(self) -> Record | None:
@@ -110,6 +111,7 @@ class Checkpoint:
 
 
 def _comparable(parameter: Any) -> Any:
+    """A parameter as JSON, to be compared with the stored one."""
     if isinstance(parameter, np.random.RandomState | np.random.Generator):
         return None  # Its state moves with every use, and only the seeding depends on it.
     if np.ndim(parameter) > 0:
@@ -135,8 +137,18 @@ def _pack(runs: Sequence[Run]) -> Record:
                 table = np.hstack([found.centers, found.totals.sums, found.totals.tallies])
                 tables.setdefault(name, []).append(table)
                 costs[name] = found.cost
-        figures = {name: getattr(run, name) for name in _FIGURES}
-        described.append({"k": len(run.centers), "history": run.history, "costs": costs, **figures})
+        described.append(
+            {
+                "k": len(run.centers),
+                "history": run.history,
+                "costs": costs,
+                "iterations": run.iterations,
+                "closing": run.stage is not Stage.ITERATING,  # The format holds the stage as this flag and "done".
+                "converged": run.converged,
+                "done": run.done,
+                "variance": run.variance,
+            }
+        )
     return Record({"runs": described}, {name: np.vstack(parts) for name, parts in tables.items()})
 
 
@@ -149,9 +161,10 @@ def _unpack(record: Record) -> list[Run]:
 
     runs = []
     for described in record.attributes["runs"]:
-        k, fields = described["k"], {name: described[name] for name in _FIGURES}
+        k, fields = described["k"], {name: described[name] for name in ("iterations", "converged", "variance")}
+        stage = Stage.DONE if described["done"] else Stage.FINAL_PASS if described["closing"] else Stage.ITERATING
         for name, cost in described["costs"].items():
             centers, sums, tallies = (part.copy() for part in np.hsplit(take(name, k), [d, -4]))
             fields[name] = Clustering(centers, Totals(sums, tallies), cost)
-        runs.append(Run(take("centers", k), history=tuple(described["history"]), **fields))
+        runs.append(Run(take("centers", k), history=tuple(described["history"]), stage=stage, **fields))
     return runs

@@ -161,10 +161,8 @@ class KMeans(Updatable):
 
     def _cluster(self, data: Data, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Fit:
         rows, stored = checkpoint.resume(rows) if checkpoint else (rows, None)
-        states = self._iterate(
-            rows, stored or [Run(centers) for centers in self._starts(rows, given)], self._rules(rows)
-        )
-        run = best_of(checkpoint.follow(rows, states) if checkpoint else last(states))
+        states = self._iterate(rows, stored or self._new_runs(rows, given), self._rules(rows))
+        run = best_of(checkpoint.store_progress(rows, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return fitting.summarize(data, rows, run, self.settings().metric)
 
@@ -178,22 +176,23 @@ class KMeans(Updatable):
     def _centers_at_once(self) -> int:
         return self.n_clusters * fitting.count_runs(self.init, self.n_init)
 
-    def _starts(self, rows: Rows, given: np.ndarray | None) -> list[np.ndarray]:
-        """Starting centers for each run."""
+    def _new_runs(self, rows: Rows, given: np.ndarray | None) -> list[Run]:
+        """Each run at its starting centers."""
         metric = self.settings().metric
         if given is not None:
-            return [fitting.given_start(given, rows, metric)]
+            return [Run(fitting.given_start(given, rows, metric))]
         ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
-        return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
+        starts = fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
+        return [Run(centers) for centers in starts]
 
     def _rules(self, rows: Rows) -> Rules:
-        metric, named = self.settings().metric, isinstance(self.init, str)
-        seeded = [self.n_clusters] if named and self.init != "random" else []
-        payoffs = seeding.least_payoffs(rows, seeded, metric, self.tol)
-        return Rules(metric, self.max_iter, self.tol, renumber=named, least_payoffs=payoffs)
+        metric, is_given = self.settings().metric, not isinstance(self.init, str)
+        default_seeding = not is_given and self.init != "random"
+        payoffs = seeding.least_payoffs(rows, [self.n_clusters], metric, self.tol) if default_seeding else {}
+        return Rules(metric, self.max_iter, self.tol, renumber=not is_given, least_payoffs=payoffs)
 
     def _iterate(self, rows: Rows, runs: list[Run], rules: Rules) -> Iterator[list[Run]]:
-        """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
+        """Yield the runs as they start and after each pass of Lloyd's loop. The callback hears of each iteration."""
         reported = max(len(run.history) for run in runs)
         yield runs
         states = lloyd(rows, runs, rules)

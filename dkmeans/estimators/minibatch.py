@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dkmeans.algorithms import minibatch, seeding
-from dkmeans.algorithms.lloyd import Rules, Run
+from dkmeans.algorithms.lloyd import Rules, Run, Stage
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.data import Data
 from dkmeans.engine import Rows
@@ -132,7 +132,8 @@ class MiniBatchKMeans(Updatable):
         k, rng = self.n_clusters, generator(self.random_state)
         asked = 0 if self.batch_size == "auto" else int(self.batch_size)
         if given is None and self.init != "random" and not asked and minibatch.needs_no_epochs(rows, k, rules.metric):
-            return Run(seeding.initial_centers(rows, [k], rules.metric, rng)[0], closing=True, converged=True)
+            (centers,) = seeding.initial_centers(rows, [k], rules.metric, rng)
+            return Run(centers, stage=Stage.FINAL_PASS, converged=True)
         sample = minibatch.draw_sample(rows, k, asked, rng)
         centers = self._start(given, rows, sample, rng)
         return minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
