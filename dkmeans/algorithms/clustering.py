@@ -6,7 +6,9 @@ import numpy as np
 
 from dkmeans.data import NO_LABEL
 from dkmeans.engine import BlockState, Output
+from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
+from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.matrices import dense
 from dkmeans.kernels.totals import Totals
 
@@ -66,6 +68,11 @@ def nearest_reduced(block: BlockState, centers: Centers) -> tuple[np.ndarray, np
     """Each row's label, and its distance from that center before the root."""
     labels = block.labels(centers)
     return labels, block.kernel.reduced_distances(centers, labels)
+
+
+def distances_between(centers: Centers) -> np.ndarray:
+    """The distance from each center to each other, as a square matrix."""
+    return pairwise.distances(as_points(centers.values), centers)[:, : len(centers)]
 
 
 def sums_by_label(labels: np.ndarray, amounts: np.ndarray, k: int) -> np.ndarray:

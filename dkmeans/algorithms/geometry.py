@@ -45,6 +45,10 @@ class Metric:
         found = total_clusters(rows, {run: self.prepare(values) for run, values in centers.items()}, {})
         return {run: self.clustering(values, found[run][0]) for run, values in centers.items()}
 
+    def measure_one(self, rows: Rows, centers: np.ndarray) -> Clustering:
+        """Assign the rows to one set of centers, in one pass."""
+        return self.measure(rows, {0: centers})[0]
+
     def clustering(self, centers: np.ndarray, totals: Totals) -> Clustering:
         return Clustering(centers, totals, float(totals.costs.sum() * self.cost_of_reduced))
 

@@ -46,7 +46,7 @@ class RunningMeans:
 
 def step(batch: Rows, past: RunningMeans, metric: Metric) -> tuple[RunningMeans, float]:
     """The means with one more batch in them, and that batch's cost before they moved."""
-    seen = metric.measure(batch, {0: past.centers})[0]
+    seen = metric.measure_one(batch, past.centers)
     totals = Totals(seen.totals.sums + past.sums, seen.totals.tallies.copy())
     totals.weights[:] += past.weights
     pooled, moves = relocate(batch, replace(seen, totals=totals), metric)
@@ -86,7 +86,7 @@ def run_epochs(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rule
     k, converged = len(centers), False
     costs: list[float] = []
     with _head(sample, k).rows(k, threaded=True) as rows:
-        start = rules.metric.measure(rows, {0: centers})[0]
+        start = rules.metric.measure_one(rows, centers)
     means = RunningMeans(centers, start.totals.sums, start.totals.weights)
     while not converged and len(costs) < rules.max_iter:
         means, cost = _epoch(sample, means.faded(_MEMORY), batch_size, rules.metric)

@@ -16,11 +16,12 @@ from dkmeans.data import Data, open_like
 from dkmeans.engine import Rows
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators.methods import FittedMethods
-from dkmeans.estimators.saving import save_model
+from dkmeans.estimators.saving import as_record
 from dkmeans.model import fitting, labelling
 from dkmeans.model.parameters import check_parameters
 from dkmeans.model.progress import progress
 from dkmeans.model.record import Fit, Model, PerRow
+from dkmeans.storage import Target, write_record
 
 
 class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -87,7 +88,7 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
 
         An existing path is refused, unless `overwrite` is set. Even then, a folder must be one that dkmeans wrote.
         """
-        save_model(self, path, overwrite=overwrite, storage_options=storage_options)
+        write_record(as_record(self), Target(path, overwrite, storage_options))
 
     def settings(self) -> fitting.Settings:
         """The parameters that all algorithms share, as the functions of `dkmeans.model` take them."""

@@ -169,7 +169,7 @@ class KMeans(Updatable):
     def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
         anchored = Anchored(model.metric, model.points, self.running_weights_)
         (run,) = last(self._iterate(rows, [Run(model.points)], Rules(anchored, self.max_iter, self.tol)))
-        result = model.metric.measure(rows, {0: run.result.centers})[0]
+        result = model.metric.measure_one(rows, run.result.centers)
         run = replace(run, latest=result, history=(*run.history[:-1], result.cost))
         return run, self.running_weights_ + result.totals.weights
 

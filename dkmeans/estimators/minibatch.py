@@ -106,7 +106,7 @@ class MiniBatchKMeans(Updatable):
     def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
         past = minibatch.RunningMeans(model.points, self.running_sums_, self.running_weights_)
         means, _ = minibatch.step(rows, past, model.metric)
-        result = model.metric.measure(rows, {0: model.transform.storable(means.centers)})[0]
+        result = model.metric.measure_one(rows, model.transform.storable(means.centers))
         self.running_sums_ = means.sums
         return Run(result.centers, 1, (result.cost,), latest=result), means.weights
 

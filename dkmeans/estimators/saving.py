@@ -14,8 +14,7 @@ from dkmeans.data import FeatureSchema
 from dkmeans.data.location import Location
 from dkmeans.estimators.deferred import Deferred
 from dkmeans.model.parameters import PARAMETERS
-from dkmeans.model.record import PerRow
-from dkmeans.storage import LabelMap, Record, Target, read_record, write_record
+from dkmeans.storage import Record, read_record
 
 if TYPE_CHECKING:
     from dkmeans.estimators.base import CenterModel
@@ -58,20 +57,6 @@ def fitted_attributes(model: "CenterModel") -> dict[str, object]:
     public = (name for name in vars(model) if name.endswith("_") and not name.startswith("_"))
     fitted = {name[:-1]: getattr(model, name) for name in public if name not in ("labels_", "schema_")}
     return fitted | model.schema_.entries()
-
-
-def save_model(
-    model: "CenterModel",
-    path: str | os.PathLike[str],
-    *,
-    overwrite: bool = False,
-    labels: PerRow = None,
-    storage_options: Mapping[str, object] | None = None,
-) -> None:
-    """Store a fitted `model`, and beside it `labels` if they are given."""
-    write_record(
-        as_record(model), Target(path, overwrite, storage_options), None if labels is None else LabelMap.of(labels)
-    )
 
 
 def load_model(path: str | os.PathLike[str], *, storage_options: Mapping[str, object] | None = None) -> "CenterModel":

@@ -20,7 +20,7 @@ from dkmeans.kernels.dense import exact
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.norms import L2
 from dkmeans.metrics.labels import encode, is_kept
-from dkmeans.model.parameters import RandomState, generator
+from dkmeans.model.parameters import RandomState, check_parameters, generator
 
 # The standard error of a sampled silhouette falls with the root of this, and its time grows with the square.
 _AUTO_SAMPLE_ROWS = 10_000
@@ -93,8 +93,7 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    if metric not in METRICS:
-        raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}; got {metric!r}.")
+    check_parameters({"metric": metric})
     size = _AUTO_SAMPLE_ROWS if sample_size == "auto" else sample_size
     if size is not None and not (isinstance(size, numbers.Integral) and int(size) >= 3):
         raise ValueError(f"sample_size must be 'auto', None or a whole number of at least 3; got {size!r}.")

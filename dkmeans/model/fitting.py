@@ -91,11 +91,18 @@ def given_start(given: np.ndarray, rows: Rows, metric: Metric) -> np.ndarray:
     return metric.project(rows.transform.to_points(given))
 
 
-def seed(rows: Rows, ks: Sequence[int], init: str, metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
-    """Starting centers for a run at each of `ks`, from the same passes."""
+def seed(
+    rows: Rows,
+    ks: Sequence[int],
+    init: str,
+    metric: Metric,
+    rng: np.random.Generator,
+    search: seeding.Seeding | None = None,
+) -> list[np.ndarray]:
+    """Starting centers for a run at each of `ks`, from the same passes. `search` replaces the default seeding's own."""
     if init == "random":
-        return seeding.random_rows(rows, list(ks), rng)
-    return seeding.initial_centers(rows, list(ks), metric, rng)
+        return seeding.random_rows(rows, ks, rng)
+    return seeding.initial_centers(rows, ks, metric, rng, search)
 
 
 def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels: np.ndarray | None = None) -> Fit:

@@ -111,4 +111,4 @@ def all_distances(model: Model, data: Data, memory_limit: int | str) -> PerRow:
 
 def inertia(model: Model, data: Data, memory_limit: int | str, weights: object = None) -> float:
     with rows_for(model, data, memory_limit, weights=weights) as rows:
-        return model.metric.measure(rows, {0: model.points})[0].cost
+        return model.metric.measure_one(rows, model.points).cost

@@ -23,7 +23,7 @@ _ROUNDING = 1e-6
 INITS = ("k-means||", "k-means++", "random")
 
 
-def _is_count(value: object) -> bool:
+def is_count(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 1
 
 
@@ -36,9 +36,9 @@ def _is_auto(value: object) -> bool:
 
 
 _COUNT = "a whole number of at least 1"
-_COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or _is_count(value)
+_COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or is_count(value)
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "n_clusters": (_COUNT, _is_count),
+    "n_clusters": (_COUNT, is_count),
     "metric": (f"one of {', '.join(map(repr, METRICS))}", lambda value: isinstance(value, str) and value in METRICS),
     "init": (
         f"{', '.join(map(repr, INITS))} or an array of centers",
@@ -47,8 +47,8 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_init": _COUNT_OR_AUTO,
     "batch_size": _COUNT_OR_AUTO,
     "n_landmarks": _COUNT_OR_AUTO,
-    "n": (_COUNT, _is_count),
-    "max_iter": (_COUNT, _is_count),
+    "n": (_COUNT, is_count),
+    "max_iter": (_COUNT, is_count),
     "tol": ("a number of at least 0", lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf),
     "standardize": ("True or False", _is_flag),
     "missing": ("'auto', 'drop' or 'partial'", lambda value: isinstance(value, str) and value in MISSING),

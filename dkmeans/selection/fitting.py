@@ -1,14 +1,12 @@
 """`elbow`: a fit for every k, on shared passes."""
 
 import itertools
-import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms import seeding
 from dkmeans.algorithms.choosing import sweeping
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.geometry import Metric
@@ -18,7 +16,7 @@ from dkmeans.engine import Rows
 from dkmeans.errors import Parameter, ParameterError
 from dkmeans.estimators import KMeans
 from dkmeans.model import fitting
-from dkmeans.model.parameters import check_parameters, check_size, generator
+from dkmeans.model.parameters import check_parameters, check_size, generator, is_count
 from dkmeans.model.record import Fit
 from dkmeans.selection.choice import bend
 from dkmeans.selection.scoring import Scores, score
@@ -137,11 +135,8 @@ class _Fitter:
     rng: np.random.Generator
 
     def restart(self, ks: list[int]) -> list[Run]:
-        every, metric = [k for k in ks for _ in range(self.n_runs)], self.rules.metric
-        if self.init == "random":
-            runs = self._converge(fitting.seed(self.rows, every, "random", metric, self.rng))
-        else:
-            runs = self._converge(seeding.initial_centers(self.rows, every, metric, self.rng, sweeping.searched))
+        every = [k for k in ks for _ in range(self.n_runs)]
+        runs = self._converge(fitting.seed(self.rows, every, self.init, self.rules.metric, self.rng, sweeping.searched))
         return [best_of(runs[first : first + self.n_runs]) for first in range(0, len(runs), self.n_runs)]
 
     def merge(self, ks: list[int]) -> list[Run]:
@@ -178,7 +173,7 @@ def _checked_ks(k: Iterable[int]) -> list[int]:
     if not ks:
         raise ValueError(f"k is empty: {k!r}.")
     for each in ks:
-        if not isinstance(each, numbers.Integral) or isinstance(each, bool) or each < 1:
+        if not is_count(each):
             raise ValueError(f"Each k must be a whole number of at least 1; got {each!r}.")
     return sorted({int(each) for each in ks})
 

@@ -11,7 +11,7 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 from dkmeans import KMeans, load_model, open_data
-from dkmeans.estimators.saving import as_record, fitted_attributes, save_model
+from dkmeans.estimators.saving import as_record, fitted_attributes
 from dkmeans.storage import LabelMap, Record, Target, write_labels, write_record
 
 STORED = Path(__file__).with_name("stored")
@@ -47,7 +47,7 @@ def test_what_belongs_to_one_call_is_not_stored(tmp_path):
 
 def test_a_model_goes_to_an_object_store_without_the_credentials(s3):
     model, url = KMeans(2, random_state=0).fit(ROWS), f"{s3.url}/model.zarr"
-    save_model(model, url, labels=model.labels_, storage_options=s3.storage_options)
+    model.save(url, storage_options=s3.storage_options)
     assert load_model(url, storage_options=s3.storage_options).inertia_ == model.inertia_
     assert "dummy" not in str(xr.open_zarr(url, storage_options=s3.storage_options).attrs)
 

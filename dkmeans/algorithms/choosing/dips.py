@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dkmeans.algorithms.clustering import Clustering
+from dkmeans.algorithms.clustering import Clustering, distances_between
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.sampling import Sample
-from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.norms import L2
 
 # A slab's share of the distance between the means. A thicker one holds more rows, and blurs a narrow dip.
@@ -43,7 +41,7 @@ _NO_DIP = Dip(1, -np.inf)
 def faintest_dip(sample: Sample, clustering: Clustering, metric: Metric) -> Dip:
     """The least certain of the dips between each cluster and its nearest neighbour."""
     k, means = len(clustering.centers), Centers(clustering.means, L2())
-    between = pairwise.distances(as_points(means.values), means)[:, :k] ** 2
+    between = distances_between(means) ** 2
     neighbours = (between + np.diag(np.full(k, np.inf))).argmin(axis=1)
     if not (clustering.totals.weights.all() and between[neighbours, range(k)].all()):
         return _NO_DIP

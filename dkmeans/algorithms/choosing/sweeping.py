@@ -126,7 +126,7 @@ def _merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np
     n_rivals = _MERGES if len(sample) <= _FEW_ROWS else 1
     with head.rows(len(centers), threaded=ascending[0].threaded) as rows:
         search = Search(head, rows, metric, np.random.default_rng(ascending[0].seed))
-        clustering = metric.measure(rows, {0: centers})[0]
+        clustering = metric.measure_one(rows, centers)
         for start in reversed(ascending):
             rivals = [metric.project(merge(clustering, start.k, skip)) for skip in range(n_rivals)]
             best = best_of(descend(rows, rivals, start.rules(metric))).centers if n_rivals > 1 else rivals[0]
@@ -158,7 +158,7 @@ def _rivals(sample: Sample, contest: _Contest) -> list[np.ndarray]:
             rivals += [_split(plusplus, centers, k) for _ in range(_SPLITS)]
         else:
             with sample.rows(len(centers), threaded=False) as rows:
-                larger = metric.measure(rows, {0: centers})[0]
+                larger = metric.measure_one(rows, centers)
             rivals += [metric.project(merge(larger, k, skip)) for skip in range(_MERGES)]
     return rivals
 

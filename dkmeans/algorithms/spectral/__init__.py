@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.assigning import block_totals
-from dkmeans.algorithms.clustering import Clustering, sums_by_label
+from dkmeans.algorithms.clustering import Clustering, distances_between, sums_by_label
 from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run
@@ -23,9 +23,7 @@ from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.spectral import cuts
 from dkmeans.engine import Additive, BlockState, Rows
-from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.totals import Totals
 
 # The graph is cut as a dense matrix, in time that grows with the cube of this.
@@ -106,20 +104,16 @@ def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
     pairs, closeness = labels[:, 0] * m + labels[:, 1], reduced[:, 0]
     # 1 - (far - near) / apart, in place: a block's plan leaves room for few arrays of its length.
     closeness -= reduced[:, 1]
-    closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
+    closeness /= np.maximum(distances_between(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
     closeness += 1
     closeness.clip(0, 1, out=closeness)
     return sums_by_label(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
 
 
-def _distances(landmarks: Centers) -> np.ndarray:
-    return pairwise.distances(as_points(landmarks.values), landmarks)[:, : len(landmarks)]
-
-
 def _graph(landmarks: Centers, survey: Survey) -> cuts.Graph:
     weights, borders = survey.totals.weights, survey.borders.toarray()
     mean_row = weights.sum() / survey.totals.sizes.sum()
-    return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, _distances(landmarks))
+    return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, distances_between(landmarks))
 
 
 def _largest_first(labels: np.ndarray, landmarks: Clustering, k: int) -> np.ndarray:
