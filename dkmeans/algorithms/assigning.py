@@ -19,7 +19,7 @@ from dkmeans.kernels.totals import RunningTotals, Totals, new_running_totals
 
 
 @dataclass(frozen=True)
-class Remembered:
+class RememberedPass:
     """A pass whose labels all the blocks still hold, so that the next can go on from it."""
 
     stamp: bytes
@@ -38,14 +38,14 @@ class TotalsRequest:
 
 
 @dataclass
-class Answer:
+class TotalsAnswer:
     totals: Totals
-    remembered: bool  # whether every block holds this pass's labels, and held those that changes were asked since
+    remembered: bool  # whether every block now holds this pass's labels; if not, a sum of changes is incomplete
 
-    def __add__(self, other: Answer) -> Answer:
-        return Answer(self.totals + other.totals, self.remembered and other.remembered)
+    def __add__(self, other: TotalsAnswer) -> TotalsAnswer:
+        return TotalsAnswer(self.totals + other.totals, self.remembered and other.remembered)
 
-    def __iadd__(self, other: Answer) -> Self:
+    def __iadd__(self, other: TotalsAnswer) -> Self:
         self.totals += other.totals
         self.remembered &= other.remembered
         return self
@@ -56,9 +56,9 @@ def new_stamp() -> bytes:
 
 
 def total_clusters(
-    rows: Rows, centers: Mapping[Hashable, Centers], earlier: Mapping[Hashable, Remembered | None]
-) -> dict[Hashable, tuple[Totals, Remembered | None]]:
-    """The totals of each run's centers, from one read of the rows."""
+    rows: Rows, centers: Mapping[Hashable, Centers], earlier: Mapping[Hashable, RememberedPass | None]
+) -> dict[Hashable, tuple[Totals, RememberedPass | None]]:
+    """The totals of each run's centers, from one read of the rows, and what to give as `earlier` the next time."""
     requests = {}
     for run, each in centers.items():
         last = earlier.get(run)
@@ -77,7 +77,7 @@ def total_clusters(
     found = {}
     for run, answer in answers.items():
         peaks[run][inexact[run]] = 0
-        remembered = Remembered(requests[run].stamp, centers[run].values, answer.totals, peaks[run])
+        remembered = RememberedPass(requests[run].stamp, centers[run].values, answer.totals, peaks[run])
         found[run] = answer.totals, remembered if answer.remembered else None
     return found
 
@@ -86,7 +86,7 @@ def _recount(
     rows: Rows,
     requests: Mapping[Hashable, TotalsRequest],
     wanted: Mapping[Hashable, np.ndarray],
-    answers: Mapping[Hashable, Answer],
+    answers: Mapping[Hashable, TotalsAnswer],
 ) -> None:
     """Count the `wanted` clusters of each run afresh, into its answer. The blocks are in memory, so it is no read."""
     again = {run: replace(request, since=None, wanted=wanted[run]) for run, request in requests.items()}
@@ -96,7 +96,7 @@ def _recount(
         answers[run].remembered = fresh.remembered
 
 
-def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.ndarray:
+def _add_last_totals(changes: Totals, last: RememberedPass, centers: Centers) -> np.ndarray:
     """Turn `changes` into totals, in place, and return their peaks."""
     moved, peaks = Totals(last.totals.sums, last.totals.tallies.copy()), last.peaks.copy()
     follow_centers(last.centers, centers.values, moved, peaks)
@@ -106,7 +106,7 @@ def _add_last_totals(changes: Totals, last: Remembered, centers: Centers) -> np.
     return peaks
 
 
-def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, TotalsRequest]) -> dict[Hashable, Answer]:
+def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, TotalsRequest]) -> dict[Hashable, TotalsAnswer]:
     """Shard step: answer the request of every run, on one read of each block."""
     running = {run: new_accumulator(request.centers.values, request.has_gaps) for run, request in requests.items()}
     remembered = {run: can_follow(request.centers.values) for run, request in requests.items()}
@@ -115,7 +115,7 @@ def assign(blocks: Iterable[BlockState], requests: Mapping[Hashable, TotalsReque
         for run, request in requests.items():
             remembered[run] &= _add_block(block, run, request, running[run])
         del block  # A streamed block is freed before the next is read.
-    return {run: Answer(_finish(running[run], each.centers), remembered[run]) for run, each in requests.items()}
+    return {run: TotalsAnswer(_finish(running[run], each.centers), remembered[run]) for run, each in requests.items()}
 
 
 def block_totals(block: BlockState, centers: Centers, labels: np.ndarray) -> Totals:
@@ -127,6 +127,7 @@ def block_totals(block: BlockState, centers: Centers, labels: np.ndarray) -> Tot
 
 
 def _add_block(block: BlockState, run: Hashable, request: TotalsRequest, running: RunningTotals) -> bool:
+    """Add the block's rows, or their changes, to `running`. Returns whether the block remembers the new labels."""
     centers, stamp, wanted = request.centers, request.stamp, request.wanted
     if request.since is not None:
         if (labels := block.reassign(run, centers, stamp, request.since, running)) is None:

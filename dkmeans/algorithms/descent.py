@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkmeans.algorithms.assigning import Remembered, new_stamp
+from dkmeans.algorithms.assigning import RememberedPass, new_stamp
 from dkmeans.algorithms.clustering import Clustering
 from dkmeans.algorithms.lloyd import Rules, Run, Stage, last, lloyd
 from dkmeans.engine import BlockState, Rows
@@ -38,7 +38,7 @@ def _coast_run(block: BlockState, run: Run, rules: Rules, offset: float) -> Run:
     end = block.kernel.coast(run.centers, rules.stopping, rules.metric.bias, offset)
     if end is None:
         return run
-    last_pass = Remembered(new_stamp(), end.assignment.centers, end.totals, end.peaks)
+    last_pass = RememberedPass(new_stamp(), end.assignment.centers, end.totals, end.peaks)
     block.remember(run.key, last_pass.stamp, end.assignment)
     return replace(
         run,

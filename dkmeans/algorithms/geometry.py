@@ -16,8 +16,8 @@ from dkmeans.kernels.norms import L1, L2, LMax, Norm
 from dkmeans.kernels.totals import Totals
 from dkmeans.kernels.update import NO_BIAS
 
-# For a feature of weight zero: its square is zero, yet its means can still be brought back to the input's units.
-_NO_STRETCH = 2.0**-600
+# The factor of a feature of weight zero. Its square is zero, yet it can be divided by to get the input's units back.
+_LEAST_FACTOR = 2.0**-600
 
 
 class Metric:
@@ -28,17 +28,17 @@ class Metric:
     descends = True  # whether no iteration can raise the cost
     least_squares = True  # whether the cost is the squared error about the means
     correctable = True  # whether the seeding may correct its sample by a full pass, which needs means under L2
-    cost_of_reduced = 1.0
+    cost_per_reduced_distance = 1.0  # a reduced distance is the norm before its root: for L2, the square
     bias = NO_BIAS  # what `update` adds to the totals before it takes their means
 
     def prepare(self, centers: np.ndarray) -> Centers:
         return Centers(centers, self.norm)
 
-    def stretch(self, feature_weights: np.ndarray | None) -> np.ndarray | None:
+    def feature_factors(self, feature_weights: np.ndarray | None) -> np.ndarray | None:
         """The factor on each feature that multiplies its term in the distance by its weight."""
         if feature_weights is None:
             return None
-        return np.maximum(feature_weights ** (1 / self.norm.exponent), _NO_STRETCH)
+        return np.maximum(feature_weights ** (1 / self.norm.exponent), _LEAST_FACTOR)
 
     def measure(self, rows: Rows, centers: dict[Hashable, np.ndarray]) -> dict[Hashable, Clustering]:
         """Assign the rows to several sets of centers, in one pass."""
@@ -50,7 +50,7 @@ class Metric:
         return self.measure(rows, {0: centers})[0]
 
     def clustering(self, centers: np.ndarray, totals: Totals) -> Clustering:
-        return Clustering(centers, totals, float(totals.costs.sum() * self.cost_of_reduced))
+        return Clustering(centers, totals, float(totals.costs.sum() * self.cost_per_reduced_distance))
 
     def update(self, rows: Rows, clusterings: dict[Hashable, Clustering]) -> dict[Hashable, np.ndarray]:
         """The best center for each cluster. An empty cluster keeps its own."""
@@ -78,7 +78,7 @@ class Cosine(Metric):
 
     directions = True
     least_squares = False
-    cost_of_reduced = 0.5
+    cost_per_reduced_distance = 0.5
 
     def project(self, centers: np.ndarray) -> np.ndarray:
         lengths, d = np.sqrt(squared_lengths(centers)), centers.shape[1]

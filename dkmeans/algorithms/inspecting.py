@@ -95,25 +95,25 @@ class Description(Additive):
 
 
 @dataclass(frozen=True)
-class Describing:
+class DescribeRequest:
     labeller: Labeller
     k: int
     n_features: int
     areas: Callable[[np.ndarray], np.ndarray] | None  # of the cells at some positions
 
 
-def describe(blocks: Iterable[BlockState], asked: Describing) -> Description:
+def describe(blocks: Iterable[BlockState], request: DescribeRequest) -> Description:
     """Step over a shard, which adds all its blocks into one record."""
-    k, sparse = asked.k, False
-    (sizes, weights, distances, areas), profiles = np.zeros((4, k)), Profiles.empty(k, asked.n_features)
+    k, sparse = request.k, False
+    (sizes, weights, distances, areas), profiles = np.zeros((4, k)), Profiles.empty(k, request.n_features)
     for block in blocks:
-        labels, own_distances = asked.labeller.nearest(block)
+        labels, own_distances = request.labeller.nearest(block)
         labels, own_weights = labels.astype(np.intp), block.kernel.weighted(np.ones(len(labels)))
         sizes += np.bincount(labels, minlength=k)
         weights += np.bincount(labels, own_weights, k)
         distances += np.bincount(labels, own_weights * own_distances, k)
-        if asked.areas:
-            areas += np.bincount(labels, asked.areas(block.block.positions()), k)
+        if request.areas:
+            areas += np.bincount(labels, request.areas(block.block.positions()), k)
         profiles.add_rows(block.block.values, labels, own_weights)
         sparse = is_sparse(block.block.values)
         del block  # Before the next is read.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dkmeans.algorithms.assigning import Remembered, total_clusters
+from dkmeans.algorithms.assigning import RememberedPass, total_clusters
 from dkmeans.algorithms.clustering import Clustering, check_weight
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.numbering import largest_first
@@ -66,7 +66,7 @@ class Run:
     best: Clustering | None = None  # the pass with the lowest cost; kept only where the cost can rise
     variance: float | None = None  # the mean feature variance, which `tol` multiplies; known after the first pass
     key: Hashable = field(default_factory=_keys.__next__)  # under which blocks remember its labels
-    remembered: Remembered | None = None  # the last pass, if the next can go on from it
+    remembered: RememberedPass | None = None  # the last pass, if the next can go on from it
 
     @property
     def done(self) -> bool:
@@ -116,7 +116,7 @@ def _iterate(rows: Rows, runs: list[Run], rules: Rules) -> dict[Hashable, Run]:
                 state[key] = _end_without_moving(run)
                 continue
             centers[:] = run.centers  # Only the empty clusters move, which makes the next pass a cheap one.
-        centers = rows.transform.storable(replace_rows(centers, moves), clustering.totals)
+        centers = rows.transform.round_tripped(replace_rows(centers, moves), clustering.totals)
         state[key] = _advance(run, centers, rules, same_sizes=same_sizes[key], relocated=bool(moves))
     return {key: run.densified() if run.done else run for key, run in state.items()}
 
@@ -134,7 +134,7 @@ def best_of(runs: Sequence[Run]) -> Run:
 
 def _with_working_centers(run: Run, rows: Rows, metric: Metric) -> Run:
     """The run with its centers as the passes take them: rounded, writable, and sparse where that is faster."""
-    centers = writable(rows.transform.storable(run.centers))
+    centers = writable(rows.transform.round_tripped(run.centers))
     if rows.suits_sparse_centers(len(centers)) and metric.bias is NO_BIAS and not run.done:
         centers = compressed(centers)
     return run if centers is run.centers else replace(run, centers=centers)

@@ -46,11 +46,11 @@ def medians(
     """
     cells = min(_CELLS // max(len(clusterings), 1), _LEAST_CELLS + rows.size * rows.n_features // _VALUES_A_CELL)
     most_cells = max(_CELLS, rows.spare_bytes // _BYTES_A_CELL) // max(len(clusterings), 1)
-    turn = max(most_cells // (_LEAST_BINS * rows.n_features), 1)
+    clusters_a_turn = max(most_cells // (_LEAST_BINS * rows.n_features), 1)
     centers = {run: Centers(clustering.centers, norm) for run, clustering in clusterings.items()}
     found = {run: np.empty(clustering.centers.shape) for run, clustering in clusterings.items()}
-    for first in range(0, max(map(len, centers.values()), default=0), turn):
-        some = slice(first, first + turn)
+    for first in range(0, max(map(len, centers.values()), default=0), clusters_a_turn):
+        some = slice(first, first + clusters_a_turn)
         searching = {
             run: _first_brackets(centers[run], clustering.totals, some, cells)
             for run, clustering in clusterings.items()

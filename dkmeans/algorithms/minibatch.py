@@ -20,16 +20,16 @@ from dkmeans.kernels.totals import Totals
 
 # Centers fitted to r rows each cost at least 1/r more than they need; the time grows with r.
 _SAMPLE_ROWS_A_CENTER, _LEAST_SAMPLE_ROWS = 4096, 65536
-# It has this many even where they exceed the limit on a sample's size.
+# The sample has this many rows for each center, even where that exceeds the limit on its size.
 _FEWEST_SAMPLE_ROWS_A_CENTER = 32
 # Smaller batches move the centers more often, and pay a step's fixed cost more often.
 _BATCH_ROWS_A_CENTER, _LEAST_BATCH_ROWS = 256, 4096
 # The search for a start: enough rows and passes to give each distinct cluster a center, and no more.
 _SEARCH_ROWS_A_CENTER, _LEAST_SEARCH_ROWS, _SEARCH_PASSES = 128, 4096, 60
-# At large k that would outweigh the batches, so it gives way down to a few rows a center.
-_MOST_SEARCH_ROWS, _FEWEST_A_CENTER = 32768, 6
+# At large k the search would take longer than the batches, so its rows are capped, but at no fewer than this a center.
+_MOST_SEARCH_ROWS, _FEWEST_SEARCH_ROWS_A_CENTER = 32768, 6
 # The share of its past that a center takes into the next epoch. Less adapts faster, and follows noise.
-_MEMORY = 0.1
+_PAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def draw_sample(rows: Rows, k: int, batch_size: int, rng: np.random.Generator) -
 
 
 def needs_no_epochs(rows: Rows, k: int, metric: Metric) -> bool:
-    """Whether the default start is grown on more rows than the batches could be cut from. They would only harm it."""
+    """Whether the default seeding sees more rows than the sample for epochs could hold, so epochs would do harm."""
     return seeding.is_large(rows, k, metric) and seeding.sample_limit(rows, k) < min(usual_batch_size(k), rows.size)
 
 
@@ -71,12 +71,12 @@ def usual_batch_size(k: int) -> int:
     return max(_BATCH_ROWS_A_CENTER * k, _LEAST_BATCH_ROWS)
 
 
-def searched(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -> np.ndarray:
+def initial_centers(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -> np.ndarray:
     """Starting centers: at large k those of `KMeans`, else from a brief search on the first rows of the sample."""
     with sample.rows(k, threaded=True) as rows:
         if seeding.is_large(rows, k, metric):
             return seeding.initial_centers(rows, [k], metric, rng)[0]
-    head = _head(sample, k)
+    head = _search_rows(sample, k)
     with head.rows(k, threaded=True) as rows:
         return Search(head, rows, metric, rng).run(k, _SEARCH_PASSES)
 
@@ -85,11 +85,11 @@ def run_epochs(sample: Sample, centers: np.ndarray, batch_size: int, rules: Rule
     """Go through the sample batch by batch, until an epoch gains no more than `rules.tol` of the cost."""
     k, converged = len(centers), False
     costs: list[float] = []
-    with _head(sample, k).rows(k, threaded=True) as rows:
+    with _search_rows(sample, k).rows(k, threaded=True) as rows:
         start = rules.metric.measure_one(rows, centers)
     means = RunningMeans(centers, start.totals.sums, start.totals.weights)
     while not converged and len(costs) < rules.max_iter:
-        means, cost = _epoch(sample, means.faded(_MEMORY), batch_size, rules.metric)
+        means, cost = _epoch(sample, means.faded(_PAST_SHARE), batch_size, rules.metric)
         converged = bool(costs) and cost >= costs[-1] * (1 - rules.tol)
         costs.append(cost)
     centers = means.centers[largest_first(means.centers, means.weights)] if rules.renumber else means.centers
@@ -120,5 +120,7 @@ def _epoch(sample: Sample, means: RunningMeans, batch_size: int, metric: Metric)
     return means, total
 
 
-def _head(sample: Sample, k: int) -> Sample:
-    return sample.head(max(min(_SEARCH_ROWS_A_CENTER * k, _MOST_SEARCH_ROWS), _LEAST_SEARCH_ROWS, _FEWEST_A_CENTER * k))
+def _search_rows(sample: Sample, k: int) -> Sample:
+    return sample.head(
+        max(min(_SEARCH_ROWS_A_CENTER * k, _MOST_SEARCH_ROWS), _LEAST_SEARCH_ROWS, _FEWEST_SEARCH_ROWS_A_CENTER * k)
+    )

@@ -1,4 +1,7 @@
-"""Blocks on a cluster. A pass is one task for each kept shard, a few for the streamed blocks, and a tree of sums."""
+"""Blocks on a cluster. A pass is one task for each kept shard, a few for the streamed blocks, and a tree of sums.
+
+A *pinned* task must run on one worker, its *home*, which holds its blocks. Dask may run any other task anywhere.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -13,10 +16,10 @@ from dkmeans.data import Partition
 from dkmeans.engine import graphs
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.keeping import KeptShards
-from dkmeans.engine.machine import Worker, survey
+from dkmeans.engine.machine import Worker, inspect_machine
 from dkmeans.engine.plan import Job, Plan, make_plan
 from dkmeans.engine.scheduler import Scheduler, WorkerLeftError, release
-from dkmeans.engine.shard import Output, Work, add_copies
+from dkmeans.engine.shard import Output, Work, add_up_copying
 
 # Centers smaller than this go out within each task, which saves the workers asking each other for them.
 _INLINE_CENTER_BYTES = 32 << 10
@@ -30,7 +33,7 @@ class ClusterBackend:
         self._memory_limit, self._scheduler = memory_limit, scheduler
         self._kept = KeptShards(blocks, scheduler)
         self._plan = self._make_plan(job)
-        self._planned_for: tuple[str, ...] | None = None  # the workers
+        self._planned_for: tuple[str, ...] | None = None  # the addresses of the workers that `_plan` was made for
 
     @property
     def keeps_all(self) -> bool:
@@ -41,14 +44,14 @@ class ClusterBackend:
         self._planned_for = None
 
     def _make_plan(self, job: Job) -> Plan:
-        return make_plan(self._blocks.sizes, job, survey(self._memory_limit, self._scheduler.workers()))
+        return make_plan(self._blocks.sizes, job, inspect_machine(self._memory_limit, self._scheduler.workers()))
 
     def _threads(self, workers: Mapping[str, Worker]) -> dict[str, int]:
         """How many each worker may use."""
         return {address: min(worker.threads, self._plan.threads) for address, worker in workers.items()}
 
     def reduce[R](self, work: Work[R]) -> R:
-        return self._scheduler.persistently(lambda: self._pass(work))
+        return self._scheduler.with_restarts(lambda: self._pass(work))
 
     def _pass[R](self, work: Work[R]) -> R:
         workers = self._scheduler.workers()
@@ -57,24 +60,26 @@ class ClusterBackend:
             self._kept.spread(self._plan, self._threads(workers))
             self._planned_for = tuple(workers)
         node, streamed = graphs.shared_node(work), self._kept.others()
-        # Dask runs a task on every thread that it has. Where memory has no room for that, all blocks get a home.
-        tied, free = (streamed, []) if self._plan.is_tight and not self._blocks.graph else ([], streamed)
+        # Dask runs a task on each of its threads. Where memory has no room for that, streamed blocks are pinned too.
+        pinned, unpinned = (streamed, []) if self._plan.is_tight and not self._blocks.graph else ([], streamed)
         futures: list[Future] = []
         try:
-            futures += (tied_futures := self._start_tied(work, node, tied))
-            futures += (free_futures := self._start_free(work, node, free))
-            return add_copies(*self._finish_tied(work, node, tied, tied_futures), *self._finish_free(free_futures))
+            futures += (pinned_futures := self._start_pinned(work, node, pinned))
+            futures += (unpinned_futures := self._start_unpinned(work, node, unpinned))
+            return add_up_copying(
+                *self._finish_pinned(work, node, pinned, pinned_futures), *self._finish_unpinned(unpinned_futures)
+            )
         finally:
             release(futures)
 
-    def _start_tied[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
+    def _start_pinned[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
         """Begin a task for each kept shard, on its worker. The workers' threads also share out reading `numbers`."""
         shards: list[tuple[str, object]] = [(shard.home, TaskRef(shard.future.key)) for shard in self._kept]
         if numbers:
             busy, threads = Counter(home for home, _ in shards), self._threads(self._scheduler.workers())
             shards += [(home, ()) for home, count in threads.items() for _ in range(count - busy[home])]
         if not shards:
-            return self._start_free(work, node, numbers)
+            return self._start_unpinned(work, node, numbers)
         inline = self._job.center_bytes < _INLINE_CENTER_BYTES
         shared, name, tasks = DataNode(None, work) if inline else node.ref(), graphs.fresh(work.name), []
         homes: dict[Hashable, str] = {}
@@ -86,7 +91,7 @@ class ClusterBackend:
         graph, keys = graphs.sum_tree(tasks, self._plan.fan_in)
         return self._scheduler.submit(graph if inline else graph | {node.key: node}, keys, homes)
 
-    def _start_free[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
+    def _start_unpinned[R](self, work: Work[R], node: DataNode, numbers: Sequence[int]) -> list[Future]:
         """Begin tasks that read these blocks, on whichever workers are free."""
         if not numbers:
             return []
@@ -97,7 +102,7 @@ class ClusterBackend:
             self._blocks.graph | graph | {node.key: node}, keys, None, self._blocks.annotations
         )
 
-    def _finish_tied[R](self, work: Work[R], node: DataNode, numbers: list[int], futures: list[Future]) -> list[R]:
+    def _finish_pinned[R](self, work: Work[R], node: DataNode, numbers: list[int], futures: list[Future]) -> list[R]:
         """If a worker leaves, these tasks begin again, and its blocks are read for this one pass."""
         lost: list[int] = []
         homes = set(self._planned_for or ()) if numbers else {shard.home for shard in self._kept}
@@ -106,13 +111,13 @@ class ClusterBackend:
                 return self._scheduler.gather(futures, homes)
             except WorkerLeftError:
                 lost += self._kept.drop_lost()
-            tied, free = (numbers + lost, []) if numbers else ([], lost)
-            futures = self._start_tied(work, node, tied) + self._start_free(work, node, free)
+            pinned, unpinned = (numbers + lost, []) if numbers else ([], lost)
+            futures = self._start_pinned(work, node, pinned) + self._start_unpinned(work, node, unpinned)
             homes = set(self._scheduler.workers()) if numbers else {shard.home for shard in self._kept}
         return []
 
-    def _finish_free[R](self, futures: list[Future]) -> list[R]:
-        """Dask itself repeats what a worker takes with it."""
+    def _finish_unpinned[R](self, futures: list[Future]) -> list[R]:
+        """Wait for unpinned tasks. If a worker leaves, Dask itself runs its tasks again."""
         while futures:
             try:
                 self._scheduler.wait(futures, {shard.home for shard in self._kept})

@@ -12,7 +12,7 @@ from dask.task_spec import DataNode, GraphNode, List, Task
 
 from dkmeans.data import Block, Partition
 from dkmeans.engine.blocks import Blocks, Graph
-from dkmeans.engine.shard import Output, Work, add_copies, lay_out, run_block, run_shard, split
+from dkmeans.engine.shard import Output, Work, add_up_copying, lay_out, run_block, run_shard, split
 from dkmeans.engine.state import BlockState
 
 
@@ -52,7 +52,7 @@ def sum_tree(tasks: Sequence[Task], fan_in: int) -> tuple[Graph, list[Hashable]]
     graph = by_key(tasks)
     while len(tasks) > fan_in:
         name, groups = fresh("add"), split(tasks, -(-len(tasks) // fan_in))
-        tasks = [Task((name, n), add_copies, *(task.ref() for task in group)) for n, group in enumerate(groups)]
+        tasks = [Task((name, n), add_up_copying, *(task.ref() for task in group)) for n, group in enumerate(groups)]
         graph |= by_key(tasks)
     return graph, [task.key for task in tasks]
 

@@ -29,9 +29,10 @@ Get = Callable[..., Sequence[Any]]
 
 
 class LocalBackend:
-    """Keeps the leading blocks, as `plan` says. Where blocks cannot read themselves, the scheduler `get` does.
+    """Keeps the first `plan.kept` blocks in memory, and reads the others again in every pass.
 
-    `partition` is given if results are to be lazy.
+    `sizing` is what the plan was made from, so that `derive` can plan again. `get` is a Dask scheduler, for blocks
+    that come from a Dask graph. `partition` is given if results are to be lazy.
     """
 
     def __init__(

@@ -37,7 +37,7 @@ class Machine:
         return len(self.workers) or 1
 
 
-def survey(memory_limit: int | str, workers: Mapping[str, Worker]) -> Machine:
+def inspect_machine(memory_limit: int | str, workers: Mapping[str, Worker]) -> Machine:
     own = _own_memory()
     if workers:
         memory, threads = min(each.memory for each in workers.values()), max(each.threads for each in workers.values())

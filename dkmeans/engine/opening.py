@@ -15,7 +15,7 @@ from dkmeans.data import Data, Partition
 from dkmeans.engine import plan
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.local import Get, LocalBackend
-from dkmeans.engine.machine import Machine, local_threads, survey
+from dkmeans.engine.machine import Machine, inspect_machine, local_threads
 from dkmeans.engine.rows import Backend, Progress, Rows
 from dkmeans.engine.transform import Transform
 
@@ -59,7 +59,7 @@ def open_rows(
     scheduler = cluster_of(get)
     workers = scheduler.workers() if scheduler else {}
     tiny = job.nbytes + job.center_bytes < _TINY_BYTES and memory_limit == "auto"
-    machine = Machine(1 << 30, local_threads()) if tiny else survey(memory_limit, workers)
+    machine = Machine(1 << 30, local_threads()) if tiny else inspect_machine(memory_limit, workers)
     if get is dask.local.get_sync:
         machine = replace(machine, threads=1)
 

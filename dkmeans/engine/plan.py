@@ -87,9 +87,9 @@ class Plan:
 
     threads: int  # that work at once
     kept: int  # blocks that stay in memory
-    max_runs: float  # whose labels a kept block remembers
+    max_runs: float  # how many runs' labels a kept block may remember
     records: int = 1  # that each thread may have waiting to be added
-    fan_in: int = _MAX_FAN_IN
+    fan_in: int = _MAX_FAN_IN  # records that one task adds up
     spare_bytes: int = 0  # that each thread may spend on a record other than totals
     is_tight: bool = False  # whether memory leaves threads idle, or has no room for a record to wait
 
@@ -98,7 +98,7 @@ class Plan:
         return min(max(threads * _SHARDS_A_THREAD, math.ceil(n_blocks / _BLOCKS_A_SHARD)), threads * self.records)
 
 
-def spendable(job: Job, machine: Machine) -> float:
+def effective_limit(job: Job, machine: Machine) -> float:
     """The limit, lowered to what a worker can hold without spilling."""
     if not machine.workers:
         return machine.limit
@@ -108,7 +108,7 @@ def spendable(job: Job, machine: Machine) -> float:
 
 def block_rows(job: Job, machine: Machine, *, copied: bool) -> int:
     """Rows a block: as many as memory allows, in a number of blocks that keeps every thread busy."""
-    limit, keep = spendable(job, machine), job.kept_bytes is not None
+    limit, keep = effective_limit(job, machine), job.kept_bytes is not None
     fits = keep and job.n_rows * (job.row_bytes + ASSIGNMENT_BYTES_A_ROW) < limit * machine.processes / 2
     usual = _KEPT_BLOCK if fits else _COPIED_BLOCK if copied and not keep else _STREAMED_BLOCK
     target = max(min(usual, limit / (3 * _COPIES_IN_FLIGHT * machine.threads)), _SMALLEST_BLOCK)
@@ -120,7 +120,7 @@ def block_rows(job: Job, machine: Machine, *, copied: bool) -> int:
 
 def most_output_rows(job: Job, machine: Machine) -> int:
     """Past this many rows a block's results are so large that it is cut, even if a chunk is then decoded again."""
-    share = max(spendable(job, machine) / (2 * _COPIES_IN_FLIGHT * machine.threads), _STREAMED_BLOCK)
+    share = max(effective_limit(job, machine) / (2 * _COPIES_IN_FLIGHT * machine.threads), _STREAMED_BLOCK)
     return max(int(share / job.output_bytes), 1) if job.output_bytes > job.row_bytes else job.n_rows
 
 
@@ -129,7 +129,7 @@ def make_plan(sizes: Sequence[int], job: Job, machine: Machine) -> Plan:
 
     Every pass visits every block, so no eviction policy beats keeping the same ones throughout.
     """
-    limit, rows, record = spendable(job, machine), max(sizes), job.center_bytes
+    limit, rows, record = effective_limit(job, machine), max(sizes), job.center_bytes
     _check_fits(job, rows, machine)
     free = _FREE_ACCUMULATORS * record
     affordable = max(limit + free, _LEAST_IN_FLIGHT) / (job.in_flight(rows) + record)

@@ -15,7 +15,7 @@ from dkmeans.engine.state import BlockState
 from dkmeans.engine.transform import Transform
 from dkmeans.kernels.matrices import ENTRY_BYTES
 
-# So few values are quicker to go through than a sparse array is to make.
+# Centers with no more values than this stay dense: making them sparse would take longer than it saves.
 _FEW_CENTER_VALUES = 1 << 16
 
 
@@ -26,15 +26,20 @@ class Backend(Protocol):
     def keeps_all(self) -> bool:
         """Whether no block is read twice."""
 
-    def reduce[R](self, work: Work[R]) -> R: ...
+    def reduce[R](self, work: Work[R]) -> R:
+        """Run `work` on every shard, and add up the records."""
 
-    def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]: ...
+    def map(self, work: Work[Mapping[str, np.ndarray]], outputs: Mapping[str, Output]) -> dict[str, Any]:
+        """Run `work` on every block, and lay each output out in the input's shape."""
 
-    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]: ...
+    def parallel[S, T, R](self, function: Callable[[S, T], R], shared: S, items: Sequence[T]) -> list[R]:
+        """Run independent tasks, which read no blocks."""
 
-    def derive(self, work: Work[object], row_bytes: float) -> Backend: ...
+    def derive(self, work: Work[object], row_bytes: float) -> Backend:
+        """A backend that holds the result of `work` in the place of each block."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the blocks that are kept."""
 
 
 @dataclass
@@ -103,7 +108,7 @@ class Rows:
         return total
 
     def also_summing[R](self, step: Step[None, R], receive: Callable[[R], None]) -> Self:
-        """These rows, whose first pass also sums `step` for `receive`, and so saves it a read of its own."""
+        """These rows, whose first pass also sums `step` and calls `receive` with the sum. That saves a pass."""
         return replace(self, backend=_AlsoSumming(self.backend, step, receive))
 
     def map[S](self, step: Step[S, np.ndarray], shared: S, output: Output) -> Any:
@@ -114,7 +119,7 @@ class Rows:
     def map_outputs[S](
         self, step: Step[S, Mapping[str, np.ndarray]], shared: S, outputs: Mapping[str, Output]
     ) -> dict[str, Any]:
-        """The same for a step that gives several results by name. Lazy ones share one task a block."""
+        """Like `map`, for a step that gives several results by name. Lazy ones share one task a block."""
         return self.backend.map(Work.of_blocks(step, shared, self.transform), outputs)
 
     def block_tasks[S, R](self, step: Step[S, R], shared: S) -> tuple[dict, list]:

@@ -24,12 +24,12 @@ _PAUSED_SECONDS_TO_LEAVE, _PAUSED_SECONDS_TO_RESTART, _PAUSED_SECONDS_TO_FAIL = 
 _MAX_RESTARTS = 10
 # What Dask takes an annotation to be where a task has none.
 _UNANNOTATED = {"workers": (), "allow_other_workers": False, "retries": 0, "priority": 0, "resources": {}}
-# Dask's configuration is the whole process's.
+# Dask's configuration is shared by all threads, so only one may change it at a time.
 _CONFIGURING = threading.Lock()
 
 
 class WorkerLeftError(Exception):
-    """A worker that tasks were tied to has gone, or stays paused."""
+    """A worker that tasks were pinned to has gone, or stays paused."""
 
 
 class _StalledError(Exception):
@@ -82,10 +82,10 @@ class Scheduler:
 
     def run(self, graph: Graph, keys: Sequence[Hashable], annotations: Annotations | None = None) -> list[Any]:
         """The results of tasks that may run anywhere."""
-        return self.persistently(lambda: self.gather(self.submit(graph, keys, annotations=annotations)))
+        return self.with_restarts(lambda: self.gather(self.submit(graph, keys, annotations=annotations)))
 
-    def persistently[R](self, compute: Callable[[], R]) -> R:
-        """`compute()`, begun anew if workers die of it or stall."""
+    def with_restarts[R](self, compute: Callable[[], R]) -> R:
+        """Call `compute`, and again if workers die or stall while it runs."""
         for _ in range(_MAX_RESTARTS):
             with contextlib.suppress(_StalledError):
                 return despite_deaths(compute)

@@ -53,6 +53,7 @@ class Work[R]:
 
 
 def run_shard[R](work: Work[R], blocks: Iterable[Any]) -> R:
+    """Run a step on these blocks. If a kernel meets NaN or infinity, the error says where that lies in the input."""
     if (transform := work.transform) is None:
         return work.step(blocks, work.shared)
     current: list[BlockState] = []
@@ -68,7 +69,7 @@ def run_shard[R](work: Work[R], blocks: Iterable[Any]) -> R:
     except NotFiniteError as error:
         if not current:
             raise
-        raise _describe(current[0], error.row) from None
+        raise _not_finite_error(current[0], error.row) from None
 
 
 def run_block[R](work: Work[R], block: BlockState) -> R:
@@ -91,12 +92,12 @@ def _sum_over_blocks[S, R](step: Step[S, R], blocks: Iterable[BlockState], share
 
 
 def add_up[R](records: Iterable[R]) -> R:
-    """The sum, in the place of the first record where it has `+=`. Dicts of records add up by key."""
+    """The sum, which may overwrite the first record. Dicts of records add up by key."""
     return functools.reduce(_add_into, records)
 
 
-def add_copies[R](*records: R) -> R:
-    """The same, leaving the records as they are, since Dask may hand them to a task again."""
+def add_up_copying[R](*records: R) -> R:
+    """Like `add_up`, but it leaves the records as they are, since Dask may hand them to a task again."""
     return add_up([_add(*records[:2]), *records[2:]]) if len(records) > 1 else records[0]
 
 
@@ -117,7 +118,7 @@ def split[T](items: Sequence[T], count: int) -> list[Sequence[T]]:
     return [items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)]
 
 
-def _describe(state: BlockState, row: int) -> ParameterError:
+def _not_finite_error(state: BlockState, row: int) -> ParameterError:
     values, place = dense(state.block.values[row : row + 1]), state.block.locate(row)
     too_large = np.abs(values) >= np.float64(LARGEST)
     if np.isnan(values).any() and not too_large.any():

@@ -43,6 +43,7 @@ class BlockState:
         return self.kernel.points
 
     def through(self, transform: Transform) -> Self:
+        """Set `kernel` to read the rows under `transform`. A new transform makes the block forget its labels."""
         if transform.token != self._transform_token:
             self.kernel = transform.kernel(self.block.values, self.block.weights)
             if transform.directions and not (directed := self.kernel.has_direction()).all():
@@ -70,7 +71,10 @@ class BlockState:
     def reassign(
         self, run: Hashable, centers: Centers, stamp: bytes, since: bytes, changes: RunningTotals
     ) -> np.ndarray | None:
-        """The same, adding to `changes` the rows that have moved `since` that pass; None if it is not remembered."""
+        """Like `assign`, and add to `changes` the rows that have changed cluster since the pass stamped `since`.
+
+        Returns None if the labels of that pass are not remembered.
+        """
         last, assignment = self._runs.pop(run, (None, None))
         if last is None or assignment is None:
             return None
@@ -90,5 +94,6 @@ class BlockState:
         return self.kernel.nearest(centers)
 
     def keep_only(self, runs: Iterable[Hashable]) -> None:
+        """Forget the labels of all other runs."""
         for run in self._runs.keys() - runs:
             self._runs.pop(run, None)

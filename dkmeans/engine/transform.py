@@ -27,19 +27,20 @@ _STRIP = 1 << 16
 
 @dataclass(frozen=True)
 class Transform:
-    """Rows may lose features, be standardized, stretched and scaled to length one. The kernels do so as they read.
+    """How rows become points: features are selected, standardized and weighted, and rows scaled to length one.
 
-    The arrays have a value for each feature of the input, also for those that are not `used`.
+    Each step is optional, and is applied as the rows are read. The arrays have a value for each feature of the
+    input, also for those that are not `used`.
     """
 
     mean: np.ndarray | None = None
     deviation: np.ndarray | None = None
-    directions: bool = False
-    stretch: np.ndarray | None = None  # a further factor for each feature, never zero
+    directions: bool = False  # whether rows are scaled to length one
+    feature_factors: np.ndarray | None = None  # from `feature_weight`; never zero
     used: np.ndarray | None = None  # a mask of the features that blocks hold; None for all
     missing: str = "auto"  # as the estimators take it
     feature_means: np.ndarray | None = None  # under "partial", for a center that has seen no value
-    token: int = field(default_factory=lambda: uuid.uuid4().int, init=False)  # by which a block knows it again
+    token: int = field(default_factory=lambda: uuid.uuid4().int, init=False)  # identifies it, even after pickling
 
     @property
     def has_gaps(self) -> bool:
@@ -68,7 +69,7 @@ class Transform:
     @cached_property
     def _affine(self) -> tuple[np.ndarray, np.ndarray] | None:
         """What is taken from each used feature, and what it is then multiplied by."""
-        scale = self.stretch
+        scale = self.feature_factors
         if self.deviation is not None:
             scale = (1 if scale is None else scale) / self.deviation
         if scale is None:
@@ -115,10 +116,11 @@ class Transform:
         values = points / self._affine[1]  # Dividing by the very same factor keeps a round trip from drifting.
         return np.add(values, self._affine[0], out=values)
 
-    def storable(self, centers: np.ndarray, totals: Totals | None = None) -> np.ndarray:
-        """Centers as near as can be that survive the way to the input's units and back, and so break ties alike.
+    def round_tripped(self, centers: np.ndarray, totals: Totals | None = None) -> np.ndarray:
+        """The centers, rounded so that converting them to the input's units and back leaves them unchanged.
 
-        Given the `totals` whose means they are, those of whole numbers are made exact too.
+        A model stores its centers in the input's units, so only then does `predict` break ties as the fit did.
+        Given the `totals` whose means they are, the means of whole numbers are made exact too.
         """
         if not self._affine:
             return centers

@@ -1,4 +1,4 @@
-"""What all the estimators share: the course of a fit, and what scikit-learn expects of a fitted one."""
+"""What all the estimators share: the steps of a fit, and what scikit-learn expects of a fitted one."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -31,7 +31,7 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
     missing: str
     feature_weight: object
     verbose: bool | str
-    _takes_gaps = False
+    _allows_partial_rows = False  # whether it takes missing="partial"
 
     def fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
         """Cluster the rows of `X`.
@@ -47,14 +47,14 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
         """
         self._check_parameters()
         data = open_like(None, X, weights=sample_weight)
-        cluster = self._algorithm(data)
+        cluster = self._prepare_fit(data)
 
         def fit_and_label(rows: Rows) -> Fit:
             fit = cluster(rows)
-            self.adopt(fit)._keep_labels(data, rows)
+            self.adopt(fit)._set_labels(data, rows)
             return fit
 
-        k, n_centers = self.n_clusters, self._centers_at_once()
+        k, n_centers = self.n_clusters, self._centers_per_pass()
         fit = fitting.on_training_rows(
             fit_and_label, data, self.settings(), k=k, n_centers=n_centers, weights=sample_weight
         )
@@ -102,13 +102,13 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.cluster_centers_, self.schema_, self.n_features_in_ = model.centers, model.schema, model.n_features
         self.mean_, self.scale_ = model.transform.mean, model.transform.deviation
         self.__dict__.pop("feature_factors_", None)
-        if model.transform.stretch is not None:
-            self.feature_factors_ = model.transform.stretch
+        if model.transform.feature_factors is not None:
+            self.feature_factors_ = model.transform.feature_factors
         if model.landmark_labels is not None:
             self.landmark_labels_ = model.landmark_labels
         self.cluster_sizes_, self.running_weights_ = fit.sizes, fit.weights
         self.inertia_, self.inertia_history_ = fit.inertia, fit.inertia_history
-        self.training_distance_ = fit.distance
+        self.training_distance_ = fit.training_distance
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.n_passes_, self.n_missing_ = fit.n_passes, fit.n_missing
         return self
@@ -129,20 +129,20 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def _check_parameters(self) -> None:
         check_parameters(vars(self))
-        if self.missing == "partial" and not self._takes_gaps:
+        if self.missing == "partial" and not self._allows_partial_rows:
             raise ParameterError(
                 f"{type(self).__name__} needs whole rows; ", Parameter("missing", "partial"), " is for KMeans."
             )
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
-        """What will cluster the rows of `data`. It is asked for before any of them is read."""
+    def _prepare_fit(self, data: Data) -> Callable[[Rows], Fit]:
+        """Check what can be checked before a row of `data` is read, and return the function that clusters its rows."""
         raise NotImplementedError
 
-    def _centers_at_once(self) -> int:
+    def _centers_per_pass(self) -> int:
         """How many centers one pass measures, over all its runs."""
         return self.n_clusters
 
-    def _keep_labels(self, data: Data, rows: Rows) -> None:
+    def _set_labels(self, data: Data, rows: Rows) -> None:
         model = self.as_model()
         if data.lazy:  # Lazy labels outlive the fit, and so get blocks of their own, without its weights.
             self.labels_ = labelling.predict(model, data, self.memory_limit)
@@ -155,7 +155,7 @@ class CenterModel(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMix
 
 
 class Updatable(CenterModel):
-    """A model whose centers are those of its clusters, so that it can start from any and take more rows."""
+    """A model with one center for each cluster, which can therefore have `from_centers` and `partial_fit`."""
 
     @classmethod
     def from_centers(cls, centers: ArrayLike, *, metric: str = "euclidean") -> Self:
@@ -165,7 +165,7 @@ class Updatable(CenterModel):
         rows yet, so `partial_fit` moves them wholly to the rows that it is given.
         """
         check_parameters({"metric": metric})
-        fit = fitting.of_centers(centers, METRICS[metric])
+        fit = fitting.fit_of_centers(centers, METRICS[metric])
         estimator = cls(n_clusters=len(fit.sizes), metric=metric)
         estimator._check_parameters()
         return estimator.adopt(fit)
@@ -190,9 +190,12 @@ class Updatable(CenterModel):
             self.adopt(fit)
             if data.nodata is None:
                 fitting.warn_of_missing(fit)
-            self._keep_labels(data, rows)
+            self._set_labels(data, rows)
         return self
 
     def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
-        """The finished run, measured on `rows` alone, and the weight that each cluster has now been given in all."""
+        """Go on from `model` with more rows.
+
+        Returns the finished run, measured on `rows` alone, and each cluster's weight over all the rows seen so far.
+        """
         raise NotImplementedError

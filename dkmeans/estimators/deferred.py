@@ -36,6 +36,7 @@ class Deferred(FittedMethods):
 
 
 def _resolved(deferred: Deferred) -> object:
+    """Change the object's class to the estimator's, in place, and return it."""
     estimator = deferred._load_class()
     for name, default in vars(estimator()).items():  # Parameters that are newer than the stored model, or never stored.
         vars(deferred).setdefault(name, default)

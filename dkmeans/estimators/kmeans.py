@@ -116,7 +116,7 @@ class KMeans(Updatable):
     array([0, 1], dtype=int32)
     """
 
-    _takes_gaps = True
+    _allows_partial_rows = True
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class KMeans(Updatable):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+    def _prepare_fit(self, data: Data) -> Callable[[Rows], Fit]:
         given = given_centers(self.init, self.n_clusters, data)
         if given is not None and self.n_init not in ("auto", 1):
             message = f"Runs from the same centers are the same, so one is made, not n_init={self.n_init}."
@@ -173,7 +173,7 @@ class KMeans(Updatable):
         run = replace(run, latest=result, history=(*run.history[:-1], result.cost))
         return run, self.running_weights_ + result.totals.weights
 
-    def _centers_at_once(self) -> int:
+    def _centers_per_pass(self) -> int:
         return self.n_clusters * fitting.count_runs(self.init, self.n_init)
 
     def _new_runs(self, rows: Rows, given: np.ndarray | None) -> list[Run]:

@@ -106,7 +106,8 @@ class FittedMethods:
         storage_options : dict, optional
             For the target's URL. Give those of the input to `open_data`.
         """
-        model, names = self.as_model(), None if keep is None else [keep] if isinstance(keep, str) else list(keep)
+        model = self.as_model()
+        names = None if keep is None else [keep] if isinstance(keep, str) else list(keep)
         data = labelling.open_matching(model, X, type(self).__name__, keep=names)
         request = writing.Request(
             Target(target, overwrite, storage_options, data.locations), names, distance, n, by_cluster
@@ -154,7 +155,7 @@ class FittedMethods:
             self.mean_,
             self.scale_,
             metric.directions,
-            stretch=stored.get("feature_factors_"),
+            feature_factors=stored.get("feature_factors_"),
             used=~absent if absent.any() else None,
             missing=missing,
             feature_means=centers.mean(axis=0) if missing == "partial" else None,

@@ -106,7 +106,7 @@ class MiniBatchKMeans(Updatable):
     def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
         past = minibatch.RunningMeans(model.points, self.running_sums_, self.running_weights_)
         means, _ = minibatch.step(rows, past, model.metric)
-        result = model.metric.measure_one(rows, model.transform.storable(means.centers))
+        result = model.metric.measure_one(rows, model.transform.round_tripped(means.centers))
         self.running_sums_ = means.sums
         return Run(result.centers, 1, (result.cost,), latest=result), means.weights
 
@@ -119,7 +119,7 @@ class MiniBatchKMeans(Updatable):
                 " are medians; use KMeans for that metric.",
             )
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+    def _prepare_fit(self, data: Data) -> Callable[[Rows], Fit]:
         return functools.partial(self._cluster, data, given_centers(self.init, self.n_clusters, data))
 
     def _cluster(self, data: Data, given: np.ndarray | None, rows: Rows) -> Fit:
@@ -130,13 +130,14 @@ class MiniBatchKMeans(Updatable):
 
     def _run(self, given: np.ndarray | None, rows: Rows, rules: Rules) -> Run:
         k, rng = self.n_clusters, generator(self.random_state)
-        asked = 0 if self.batch_size == "auto" else int(self.batch_size)
-        if given is None and self.init != "random" and not asked and minibatch.needs_no_epochs(rows, k, rules.metric):
+        batch_size = 0 if self.batch_size == "auto" else int(self.batch_size)
+        by_default = given is None and self.init != "random" and not batch_size
+        if by_default and minibatch.needs_no_epochs(rows, k, rules.metric):
             (centers,) = seeding.initial_centers(rows, [k], rules.metric, rng)
             return Run(centers, stage=Stage.FINAL_PASS, converged=True)
-        sample = minibatch.draw_sample(rows, k, asked, rng)
+        sample = minibatch.draw_sample(rows, k, batch_size, rng)
         centers = self._start(given, rows, sample, rng)
-        return minibatch.run_epochs(sample, centers, asked or minibatch.usual_batch_size(k), rules)
+        return minibatch.run_epochs(sample, centers, batch_size or minibatch.usual_batch_size(k), rules)
 
     def _start(self, given: np.ndarray | None, rows: Rows, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         k = self.n_clusters
@@ -144,4 +145,4 @@ class MiniBatchKMeans(Updatable):
             return fitting.given_start(given, rows, self.settings().metric)
         if self.init == "random":
             return seeding.distinct_rows(sample, k, rng)
-        return minibatch.searched(sample, k, self.settings().metric, rng)
+        return minibatch.initial_centers(sample, k, self.settings().metric, rng)

@@ -96,13 +96,13 @@ class SpectralKMeans(CenterModel):
                 f" to {most}; got {self.n_landmarks}.",
             )
 
-    def _centers_at_once(self) -> int:
+    def _centers_per_pass(self) -> int:
         return self._given_landmarks() or spectral.most_landmarks(self.n_clusters)
 
     def _given_landmarks(self) -> int | None:
         return None if self.n_landmarks == "auto" else int(self.n_landmarks)
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+    def _prepare_fit(self, data: Data) -> Callable[[Rows], Fit]:
         return functools.partial(self._cluster, data)
 
     def _cluster(self, data: Data, rows: Rows) -> Fit:

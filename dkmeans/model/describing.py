@@ -24,7 +24,7 @@ _BYTES_A_ROW = 40
 def exemplars(model: Model, data: Data, memory_limit: int | str, n: int) -> np.ndarray:
     """For each cluster, the positions of its `n` rows nearest the center."""
     check_parameters({"n": n})
-    model.check_centers("exemplars")
+    model.require_centers("exemplars")
     with rows_for(model, data, memory_limit, output_bytes=_BYTES_A_ROW) as rows:
         return rows.map_reduce(inspecting.exemplars, (model.labeller(), int(n))).table(len(model.centers))
 
@@ -35,7 +35,7 @@ def describe(model: Model, data: Data, memory_limit: int | str, k: int, weights:
     areas = CellAreas.of(data)
     with rows_for(model, data, memory_limit, weights=weights, output_bytes=_BYTES_A_ROW, records=3) as rows:
         found = rows.reduce_shards(
-            inspecting.describe, inspecting.Describing(model.labeller(), k, rows.n_features, areas)
+            inspecting.describe, inspecting.DescribeRequest(model.labeller(), k, rows.n_features, areas)
         )
     profiles = found.profiles
     with np.errstate(invalid="ignore"):  # A cluster with no rows has no means.
@@ -62,7 +62,7 @@ class CellAreas:
     scenes: list[tuple[int, np.ndarray]]  # the positions from one row to the next, and a cell's area in each row
 
     @classmethod
-    def of(cls, data: Data) -> "CellAreas | None":
+    def of(cls, data: Data) -> CellAreas | None:
         """None unless each scene is one georeferenced map. In a stack of maps, a place would count many times."""
         each, scenes = data.scenes or [data], []
         for scene in each:

@@ -42,18 +42,23 @@ def on_training_rows[T](
     """Call `function` with the rows of `data` for a fit: kept between passes, transformed, and with a progress bar.
 
     `k` is the most clusters of any run, and `n_centers` the centers of all the runs that share a pass.
+    If the first pass finds features that no row has, `function` is called again on rows without them.
     """
     check_size(k, data.n_features)
     check_enough_rows(math.prod(data.shape), k)
-    stretch = settings.metric.stretch(feature_weights(settings.feature_weight, data))
-    transform = Transform(directions=settings.metric.directions, stretch=stretch, missing=settings.missing)
+    feature_factors = settings.metric.feature_factors(feature_weights(settings.feature_weight, data))
+    transform = Transform(
+        directions=settings.metric.directions, feature_factors=feature_factors, missing=settings.missing
+    )
 
     def attempt(transform: Transform, passes: int) -> T:
         rows = open_rows(data, n_centers, transform=transform, weights=weights, memory_limit=settings.memory_limit)
         rows.progress.passes += passes
         with rows, progress(rows, settings.verbose):
             checked = rows if transform.has_gaps else with_missing_check(rows, data, settings.memory_limit)
-            return function(_measured(checked, settings) if settings.standardize or transform.has_gaps else checked)
+            return function(
+                _with_feature_moments(checked, settings) if settings.standardize or transform.has_gaps else checked
+            )
 
     try:
         return attempt(transform, 0)
@@ -62,8 +67,8 @@ def on_training_rows[T](
     return attempt(replace(transform, used=used), passes)
 
 
-def _measured(rows: Rows, settings: Settings) -> Rows:
-    """The rows under a transform that knows their features' means and deviations. One pass."""
+def _with_feature_moments(rows: Rows, settings: Settings) -> Rows:
+    """Measure the features' means and deviations in one pass, and put them in the transform of the rows."""
     transform, moments = rows.transform, measure_features(rows)
     if not moments.weights.all():
         raise AbsentFeaturesError(moments.weights > 0, rows.passes)
@@ -84,9 +89,9 @@ def count_runs(init: object, n_init: int | str) -> int:
 def given_start(given: np.ndarray, rows: Rows, metric: Metric) -> np.ndarray:
     """The points to start from, for centers in the input's units."""
     if np.isnan(rows.transform.narrow(given[0])).any():
-        rows.map_reduce(
-            count_complete, None
-        )  # If no row has these features, a first pass restarts the fit without them.
+        # NaN is fine in a feature that no row has. If that is so, this pass raises AbsentFeaturesError, and the
+        # fit begins again without the feature.
+        rows.map_reduce(count_complete, None)
         raise ValueError("The initial centers contain NaN in a feature that the data has.")
     return metric.project(rows.transform.to_points(given))
 
@@ -114,29 +119,29 @@ def summarize(data: Data, rows: Rows, run: Run, metric: Metric, landmark_labels:
         sizes = np.bincount(landmark_labels, sizes).astype(np.int64)
     return Fit(
         model,
-        sizes,
-        result.totals.weights.copy(),
-        result.cost,
-        metric.typical_distance(result.cost, result.totals.weights.sum()),
-        np.array(run.history),
-        run.iterations,
-        run.converged,
+        sizes=sizes,
+        weights=result.totals.weights.copy(),
+        inertia=result.cost,
+        training_distance=metric.typical_distance(result.cost, result.totals.weights.sum()),
+        inertia_history=np.array(run.history),
+        n_iter=run.iterations,
+        converged=run.converged,
         n_passes=rows.passes + data.counting_passes,
         n_missing=rows.size - int(sizes.sum()),
     )
 
 
 def summarize_update(model: Model, data: Data, rows: Rows, run: Run, weights: np.ndarray) -> Fit:
-    """The same for a run that went on from `model`, whose clusters now hold `weights`."""
+    """Like `summarize`, for a run that went on from `model`, whose clusters now hold `weights`."""
     fit = summarize(data, rows, run, model.metric)
     # The way to the input's units and back may round a center that has not moved.
-    unmoved = (run.result.centers == model.transform.storable(model.points)).all(axis=1, keepdims=True)
+    unmoved = (run.result.centers == model.transform.round_tripped(model.points)).all(axis=1, keepdims=True)
     return replace(
         fit, model=replace(model, centers=np.where(unmoved, model.centers, fit.model.centers)), weights=weights
     )
 
 
-def of_centers(centers: ArrayLike, metric: Metric) -> Fit:
+def fit_of_centers(centers: ArrayLike, metric: Metric) -> Fit:
     """A fit that has these centers, and has seen no rows."""
     values = np.array(centers, np.float64, order="C")
     if values.ndim != 2 or not values.size:
@@ -151,7 +156,18 @@ def of_centers(centers: ArrayLike, metric: Metric) -> Fit:
     names = tuple(columns) if columns and all(isinstance(name, str) for name in columns) else None
     schema = FeatureSchema(names=names, dims={"feature": n_features} if names else {})
     model = Model(metric.project(values), metric, schema, Transform(directions=metric.directions))
-    return Fit(model, np.zeros(k, np.int64), np.zeros(k), np.nan, np.nan, np.empty(0), 0, False, 0, 0)
+    return Fit(
+        model,
+        sizes=np.zeros(k, np.int64),
+        weights=np.zeros(k),
+        inertia=np.nan,
+        training_distance=np.nan,
+        inertia_history=np.empty(0),
+        n_iter=0,
+        converged=False,
+        n_passes=0,
+        n_missing=0,
+    )
 
 
 def warn_of_missing(fit: Fit) -> None:

@@ -23,7 +23,7 @@ def open_matching(
 ) -> Data:
     """Open `X` with the features of `model`, in their order. An error calls the model `name`.
 
-    The columns `keep` are no features, unless the model would lack some without them.
+    The columns `keep` do not count as features, unless the model needs them.
     """
     if keep:
         with suppress(ValueError):
@@ -66,10 +66,10 @@ def rows_for(
 
 def label_rows(model: Model, rows: Rows) -> PerRow:
     """The cluster of each of `rows`, as a bare array."""
-    return rows.map(label, model.labeller(), LABELS)
+    return rows.map(_label, model.labeller(), LABELS)
 
 
-def label(block: BlockState, labeller: Labeller) -> np.ndarray:
+def _label(block: BlockState, labeller: Labeller) -> np.ndarray:
     return labeller.labels(block)
 
 
@@ -81,7 +81,7 @@ def predict(model: Model, data: Data, memory_limit: int | str) -> PerRow:
 
 def nearest(model: Model, data: Data, memory_limit: int | str, n: int | None) -> tuple[PerRow, PerRow]:
     """The nearest center of each row and its distance, or the `n` nearest."""
-    model.check_ranks(n)
+    model.check_n_nearest(n)
     trailing = (int(n),) if n else ()
     outputs = {
         "labels": Output(np.int32, NO_LABEL, trailing),
@@ -94,7 +94,8 @@ def nearest(model: Model, data: Data, memory_limit: int | str, n: int | None) ->
 
 def _nearest(block: BlockState, shared: tuple[Labeller, int | None]) -> dict[str, np.ndarray]:
     labeller, n = shared
-    return dict(zip(("labels", "distances"), labeller.nearest(block, n), strict=True))
+    labels, distances = labeller.nearest(block, n)
+    return {"labels": labels, "distances": distances}
 
 
 def distance_dtype(data: Data) -> np.dtype:

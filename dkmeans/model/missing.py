@@ -21,9 +21,9 @@ class Coverage:
     """Which features the rows have."""
 
     seen: np.ndarray  # for each feature, whether any row has it
-    n_rows: int  # that have any feature
-    most: int  # features in one row
-    n_fullest: int  # rows that have so many
+    n_rows: int  # the rows that have at least one feature
+    most: int  # the most features that any one row has
+    n_fullest: int  # the rows that have `most` features
 
     def __add__(self, other: Coverage) -> Coverage:
         most = max(self.most, other.most)
@@ -37,7 +37,11 @@ class Coverage:
 
 
 def with_missing_check(rows: Rows, data: Data, memory_limit: int | str) -> Rows:
-    """`rows`, which leave out incomplete ones, with a check of what that costs at the end of their first pass."""
+    """`rows`, whose first pass also counts the complete ones. If those are too few, one more pass finds out why.
+
+    It raises `AbsentFeaturesError` if no row has certain features, and under missing="auto" an error for the user if
+    most rows would be left out even without those.
+    """
     transform = rows.transform
 
     def check(n_complete: int) -> None:
@@ -62,6 +66,7 @@ def with_missing_check(rows: Rows, data: Data, memory_limit: int | str) -> Rows:
 
 
 def count_complete(block: BlockState, _shared: None) -> int:
+    """Step: the number of complete rows. The others were left out as the block was read."""
     return block.n_read
 
 

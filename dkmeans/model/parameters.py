@@ -17,10 +17,10 @@ MAX_CENTER_VALUES = 1 << 27
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
-MISSING = ("auto", "drop", "partial")
-# A cosine of latitude may round to this share of the largest weight below zero.
-_ROUNDING = 1e-6
 INITS = ("k-means||", "k-means++", "random")
+MISSING = ("auto", "drop", "partial")
+# A weight such as the cosine of a pole's latitude may round to below zero, by up to this share of the largest.
+_ROUNDING = 1e-6
 
 
 def is_count(value: object) -> bool:
@@ -37,6 +37,7 @@ def _is_auto(value: object) -> bool:
 
 _COUNT = "a whole number of at least 1"
 _COUNT_OR_AUTO = f"'auto' or {_COUNT}", lambda value: _is_auto(value) or is_count(value)
+# For each parameter: what it must be, in words for the error message, and the test of that.
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_clusters": (_COUNT, is_count),
     "metric": (f"one of {', '.join(map(repr, METRICS))}", lambda value: isinstance(value, str) and value in METRICS),
@@ -52,7 +53,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "tol": ("a number of at least 0", lambda value: isinstance(value, numbers.Real) and 0 <= float(value) < np.inf),
     "standardize": ("True or False", _is_flag),
     "missing": ("'auto', 'drop' or 'partial'", lambda value: isinstance(value, str) and value in MISSING),
-    "memory_limit": ("", lambda value: _is_auto(value) or parse_limit(value) >= 0),
+    "memory_limit": ("", lambda value: _is_auto(value) or parse_limit(value) >= 0),  # It raises its own error.
     "checkpoint": ("a path", lambda value: value is None or isinstance(value, str | os.PathLike)),
     "callback": ("a function", lambda value: value is None or callable(value)),
     "verbose": ("'auto', True or False", lambda value: _is_auto(value) or isinstance(value, int | np.bool_)),
@@ -62,8 +63,10 @@ PARAMETERS = {*_RULES, "feature_weight", "random_state"}
 
 def check_parameters(parameters: Mapping[str, object]) -> None:
     for name, value in parameters.items():
-        if name in _RULES and not _RULES[name][1](value):
-            raise ParameterError(Parameter(name), f" must be {_RULES[name][0]}; got {value!r}.")
+        if name in _RULES:
+            expected, is_valid = _RULES[name]
+            if not is_valid(value):
+                raise ParameterError(Parameter(name), f" must be {expected}; got {value!r}.")
     if parameters.get("missing") == "partial" and (metric := parameters["metric"]) != "euclidean":
         raise ParameterError(Parameter("missing", "partial"), " has no meaning for ", Parameter("metric", metric), ".")
 

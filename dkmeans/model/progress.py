@@ -14,7 +14,7 @@ _DELAY_SECONDS = 1.0
 
 
 class Bar(tqdm):
-    """With a lock for threads alone. tqdm's own is for processes too, and starts one to keep track of it."""
+    """A bar with a thread lock. tqdm's default is a multiprocessing lock, which starts an extra process."""
 
 
 Bar.set_lock(threading.RLock())

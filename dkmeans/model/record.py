@@ -47,16 +47,16 @@ class Model:
     def labeller(self) -> Labeller:
         return Labeller(self.metric, self.metric.prepare(self.points), self.landmark_labels)
 
-    def check_centers(self, *wanted: str | Parameter) -> None:
-        """Refuse what is `wanted` if it needs one center for each cluster, and there are landmarks."""
+    def require_centers(self, *wanted: str | Parameter) -> None:
+        """Raise if the model has landmarks, and so no center for each cluster. `wanted` names what needs one."""
         if self.landmark_labels is not None:
             raise ParameterError("The clusters of SpectralKMeans have no centers, so it has no ", *wanted, ".")
 
-    def check_ranks(self, n: int | None) -> None:
+    def check_n_nearest(self, n: int | None) -> None:
         """Raise unless rows can be given their `n` nearest centers."""
         if n is not None:
             check_parameters({"n": n})
-            self.check_centers("nearest ones to give for ", Parameter("n", n))
+            self.require_centers("nearest ones to give for ", Parameter("n", n))
             if n > len(self.centers):
                 problem = f" must be at most the number of clusters, {len(self.centers)}; got {n}."
                 raise ParameterError(Parameter("n"), problem)
@@ -70,7 +70,7 @@ class Fit:
     sizes: np.ndarray  # the rows of each cluster
     weights: np.ndarray  # the total weight of the rows of each center
     inertia: float
-    distance: float  # the typical one of a row from its center
+    training_distance: float  # the typical distance of a row from its center
     inertia_history: np.ndarray
     n_iter: int
     converged: bool

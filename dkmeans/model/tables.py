@@ -25,24 +25,24 @@ if TYPE_CHECKING:
 
 # The first rows of a table, from which the width of its columns is judged.
 _SAMPLE_ROWS = 256
-# Kept columns are read, sorted, encoded and buffered.
+# Copies of the kept columns that may be in memory at once: they are read, sorted, encoded and buffered.
 _COPIES = 6
 
 
 @dataclass(frozen=True)
-class Asked:
+class WantedResults:
     """The results that are wanted for each row."""
 
     labeller: Labeller
     n: int | None
     distances: bool
     dtype: np.dtype  # of the distances
-    taken: tuple[str, ...] = ()  # the names of the table's own columns
-    numbered: bool = False  # whether each row's position is a column
+    table_columns: tuple[str, ...] = ()  # the names of the table's own columns
+    with_positions: bool = False  # whether each row's position is a column
 
     @classmethod
-    def of(cls, model: Model, data: Data, n: int | None, distances: bool) -> "Asked":
-        model.check_ranks(n)
+    def of(cls, model: Model, data: Data, n: int | None, distances: bool) -> WantedResults:
+        model.check_n_nearest(n)
         return cls(model.labeller(), n, distances, labelling.distance_dtype(data), data.column_names or ())
 
     def results(self, block: BlockState) -> dict[str, np.ndarray]:
@@ -58,22 +58,24 @@ def assign(model: Model, data: Data, memory_limit: int | str, distances: bool, n
     """The table of `data` with the results as more columns."""
     if data.column_names is None:
         raise TypeError("assign takes a table. For an array or a cube, use predict or nearest.")
-    asked, table = Asked.of(model, data, n, distances), data.table
+    wanted, table = WantedResults.of(model, data, n, distances), data.table
     if data.lazy and not is_a(table, "dask.dataframe", "DataFrame"):
-        return _as_dask_frame(model, data, memory_limit, asked)
-    blank = result_columns(asked.blank(), distances, asked.taken)
+        return _as_dask_frame(model, data, memory_limit, wanted)
+    blank = result_columns(wanted.blank(), distances, wanted.table_columns)
     outputs = {name: Output(each.dtype, NO_LABEL if each.dtype.kind == "i" else np.nan) for name, each in blank.items()}
     with labelling.rows_for(model, data, memory_limit, output_bytes=labelling.BYTES_A_RANK * (n or 1)) as rows:
-        return _with_columns(table, rows.map_outputs(_columns, asked, outputs))
+        return _with_columns(table, rows.map_outputs(_columns, wanted, outputs))
 
 
-def pieces(model: Model, data: Data, memory_limit: int | str, asked: Asked, keep: Sequence[str]) -> Pieces[Piece]:
+def pieces(
+    model: Model, data: Data, memory_limit: int | str, wanted: WantedResults, keep: Sequence[str]
+) -> Pieces[Piece]:
     """The results of each block beside its columns `keep`. They are read together, and so cannot get out of step."""
     sample = first_rows(data, keep)
     kept_bytes = math.ceil(sample.nbytes / max(len(sample), 1)) if sample is not None else 0
-    output_bytes = _COPIES * (kept_bytes + labelling.BYTES_A_RANK * (asked.n or 1))
+    output_bytes = _COPIES * (kept_bytes + labelling.BYTES_A_RANK * (wanted.n or 1))
     with labelling.rows_for(model, data, memory_limit, output_bytes=output_bytes, keep=keep) as rows:
-        graph, keys = rows.block_tasks(_piece, asked)
+        graph, keys = rows.block_tasks(_piece, wanted)
     return Pieces(graph, keys, data.lazy)
 
 
@@ -85,15 +87,19 @@ def first_rows(data: Data, keep: Sequence[str]) -> "pa.Table | None":
     return None if partition.graph else partition.tasks[0]().columns
 
 
-def _columns(block: BlockState, asked: Asked) -> dict[str, np.ndarray]:
-    return result_columns(asked.results(block), asked.distances, asked.taken)
+def _columns(block: BlockState, wanted: WantedResults) -> dict[str, np.ndarray]:
+    return result_columns(wanted.results(block), wanted.distances, wanted.table_columns)
 
 
-def _piece(state: BlockState, asked: Asked) -> Piece:
+def _piece(state: BlockState, wanted: WantedResults) -> Piece:
     release_unused()
-    results, block = asked.results(state), state.block
+    results, block = wanted.results(state), state.block
     arrays = {name: block.scatter(results[name], fill) for name, fill in ((LABELS, NO_LABEL), (DISTANCE, np.nan))}
-    columns = require("pyarrow", "tables").table({"row": block.region.positions()}) if asked.numbered else block.columns
+    columns = (
+        require("pyarrow", "tables").table({"row": block.region.positions()})
+        if wanted.with_positions
+        else block.columns
+    )
     return Piece(block.region.slices, arrays, columns)
 
 
@@ -107,13 +113,13 @@ def _with_columns(table: PerRow, columns: dict[str, PerRow]) -> PerRow:
     return table
 
 
-def _as_dask_frame(model: Model, data: Data, memory_limit: int | str, asked: Asked) -> "dd.DataFrame":
+def _as_dask_frame(model: Model, data: Data, memory_limit: int | str, wanted: WantedResults) -> "dd.DataFrame":
     keep = data.column_names or ()
-    found, name = pieces(model, data, memory_limit, asked, keep), graphs.fresh("assign")
-    tasks = [Task((name, n), _as_frame, TaskRef(key), asked.distances) for n, key in enumerate(found.keys)]
+    found, name = pieces(model, data, memory_limit, wanted, keep), graphs.fresh("assign")
+    tasks = [Task((name, n), _as_frame, TaskRef(key), wanted.distances) for n, key in enumerate(found.keys)]
     sample = first_rows(data, keep)
     assert sample is not None
-    meta = _as_frame(Piece((slice(0, 0),), asked.blank(), sample[:0]), asked.distances)
+    meta = _as_frame(Piece((slice(0, 0),), wanted.blank(), sample[:0]), wanted.distances)
     graph, divisions = found.graph | graphs.by_key(tasks), (None,) * (len(tasks) + 1)
     return require("dask.dataframe", "tables").from_graph(
         graph, meta, divisions, [task.key for task in tasks], "assign"

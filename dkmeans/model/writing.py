@@ -49,22 +49,24 @@ class Request:
             check_csv(sample.schema)
 
     def _layout(self, data: Data) -> LabelMap:
+        """A stand-in for the results, which has their shape and takes no memory."""
         blank = np.broadcast_to(0, data.shape + ((self.n,) if self.n else ()))
         return LabelMap(blank, blank, data.grid, bool(self.n), self.distance)
 
 
 def write(model: Model, data: Data, memory_limit: int | str, request: Request, watch: Watch | None = None) -> None:
     """Write what `request` asks for. `watch` is told of the sizes and the distances, piece by piece."""
-    model.check_ranks(request.n)
+    model.check_n_nearest(request.n)
     if not math.prod(data.shape):
         raise ValueError("The data is empty, so there are no labels to write.")
     request = replace(request, keep=_columns_to_keep(model, data, request))
     request.check(data)
     if request.is_table:
-        asked = tables.Asked.of(model, data, request.n, request.distance)
-        asked = replace(asked, numbered=request.by_cluster and not request.keep)
-        pieces = tables.pieces(model, data, memory_limit, asked, request.keep or ())
-        write_table(pieces, request.target, request.distance, watch or ignore, request.by_cluster * model.n_clusters)
+        wanted = tables.WantedResults.of(model, data, request.n, request.distance)
+        wanted = replace(wanted, with_positions=request.by_cluster and not request.keep)
+        pieces = tables.pieces(model, data, memory_limit, wanted, request.keep or ())
+        n_folders = model.n_clusters if request.by_cluster else 0
+        write_table(pieces, request.target, request.distance, watch or ignore, n_folders)
         return
 
     def results(data: Data) -> LabelMap:

@@ -39,7 +39,7 @@ def profiles(model: FittedMethods, ax: "Axes | None" = None) -> "Axes":
         That of the first panel.
     """
     fitted = model.as_model()
-    fitted.check_centers("profiles")
+    fitted.require_centers("profiles")
     values, units = fitted.centers, "center"
     if model.scale_ is not None:
         values, units = (values - model.mean_) / model.scale_, "center, in standard deviations"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Flat or 3-D. Matplotlib declares no types for the latter, nor for a varying number of coordinates.
-Stage = Any
+AnyAxes = Any
 
 # More dots only hide each other. Very wide rows are fewer, so that the sample stays within 16 MB.
 _MOST_DOTS, _MOST_BYTES = 10_000, 16 << 20
@@ -52,15 +52,15 @@ def clusters(model: CenterModel, X: object, ax: "Axes | None" = None) -> "Axes":
     matplotlib.axes.Axes
     """
     sample = _sample(model, X)
-    stage, projection = _stage(model, sample, ax)
+    axes, projection = _prepare_axes(model, sample, ax)
     with sample.rows(len(model.cluster_centers_), threaded=False) as rows:
-        _draw_rows(stage, projection.rows, labelling.label_rows(model.as_model(), rows))
+        _draw_rows(axes, projection.rows, labelling.label_rows(model.as_model(), rows))
     centers = projection.place(model.cluster_centers_)
     if isinstance(model, SpectralKMeans):  # Many landmarks stand for one cluster, and none is its middle.
-        stage.scatter(*centers.T, s=5, color=INK, linewidths=0, zorder=3)
+        axes.scatter(*centers.T, s=5, color=INK, linewidths=0, zorder=3)
     else:
-        _draw_centers(stage, centers)
-    return stage
+        _draw_centers(axes, centers)
+    return axes
 
 
 def iterations(model: KMeans, X: object) -> "FuncAnimation":
@@ -83,8 +83,8 @@ def iterations(model: KMeans, X: object) -> "FuncAnimation":
     animation = require("matplotlib.animation", "plot")
     steps = _watch_fit(model, X)
     sample = _sample(model, X)
-    ax, projection = _stage(model, sample, None)
-    path = _followed_back([sample.transform.to_points(step.centers) for step in steps])
+    ax, projection = _prepare_axes(model, sample, None)
+    path = _with_final_numbers([sample.transform.to_points(step.centers) for step in steps])
     places = np.array([projection.place(sample.transform.to_input(centers)) for centers in path])
     ax.plot(*np.concatenate(places).T, linestyle="")  # Makes room for the whole journey.
     drawn: list[Artist] = []
@@ -117,8 +117,8 @@ def _sample(model: CenterModel, X: object) -> Sample:
     return sample
 
 
-def _stage(model: CenterModel, sample: Sample, ax: Stage) -> tuple[Stage, Projection]:
-    """Named axes, and the way onto them."""
+def _prepare_axes(model: CenterModel, sample: Sample, ax: AnyAxes) -> tuple[AnyAxes, Projection]:
+    """Axes with their names set, and the projection of rows and centers onto them."""
     n_features = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"feature {number}" for number in range(n_features)])
     ax = ax or new_axes("3d" if sample.values.shape[1] == 3 else None)
@@ -138,12 +138,12 @@ def _stage(model: CenterModel, sample: Sample, ax: Stage) -> tuple[Stage, Projec
     return ax, projection
 
 
-def _draw_rows(ax: Stage, places: np.ndarray, labels: np.ndarray) -> "Artist":
+def _draw_rows(ax: AnyAxes, places: np.ndarray, labels: np.ndarray) -> "Artist":
     area = np.clip(_INK_AREA / len(places), *_DOT_AREAS)
     return ax.scatter(*places.T, c=palette(labels.max() + 1)[labels], s=area, alpha=0.7, linewidths=0)
 
 
-def _draw_centers(ax: Stage, places: np.ndarray) -> list["Artist"]:
+def _draw_centers(ax: AnyAxes, places: np.ndarray) -> list["Artist"]:
     if len(places) > _MOST_NUMBERED:
         return [ax.scatter(*places.T, marker="+", s=20, color=INK, linewidths=0.8, zorder=3)]
     rims = palette(len(places))
@@ -174,7 +174,7 @@ def _watch_fit(model: KMeans, X: object) -> list[Iteration]:
     return steps
 
 
-def _followed_back(path: list[np.ndarray]) -> list[np.ndarray]:
+def _with_final_numbers(path: list[np.ndarray]) -> list[np.ndarray]:
     """Give each step's centers the numbers they end with. A fit renumbers them, and colors must not jump."""
     followed = [path[-1]]
     for centers in reversed(path[:-1]):

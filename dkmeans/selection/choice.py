@@ -22,7 +22,10 @@ def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
 
 
 def recommend(ks: Sequence[int], dip_at: Callable[[int], Dip], calinski_harabasz: np.ndarray) -> int | None:
-    """The largest k at which all neighbours are apart, or the next, if it may be and the score peaks there."""
+    """The largest k at which the density clearly dips between all neighbouring clusters.
+
+    It is one more if Calinski-Harabasz peaks there, unless that k clearly cuts a group in two.
+    """
     apart = next((k for k in reversed(ks) if k > 1 and dip_at(k).is_clear), None)
     if apart is None or apart + 1 not in ks[:-1]:
         return apart

@@ -76,7 +76,7 @@ def elbow(
     if method not in ("restart", "merge"):
         raise ParameterError(Parameter("method"), f" must be 'restart' or 'merge'; got {method!r}.")
     ks = _checked_ks(k)
-    _check_params(kmeans_params)
+    _refuse_single_fit_parameters(kmeans_params)
     models = [KMeans(each, **kmeans_params) for each in ks]
     largest = models[-1]
     check_parameters(largest.get_params())
@@ -126,7 +126,7 @@ def _elbow_k(ks: list[int], sse: np.ndarray, best_k: int | None, first: Clusteri
 
 @dataclass(frozen=True)
 class _Fitter:
-    """The ways to one finished run for each of the ascending `ks`."""
+    """The sweep's methods, `restart` and `merge`. Each gives a finished run for each of the ascending `ks`."""
 
     rows: Rows
     rules: Rules
@@ -178,7 +178,7 @@ def _checked_ks(k: Iterable[int]) -> list[int]:
     return sorted({int(each) for each in ks})
 
 
-def _check_params(params: dict[str, object]) -> None:
+def _refuse_single_fit_parameters(params: dict[str, object]) -> None:
     for name, reason in _REFUSED.items():
         if params.get(name) is not None:
             raise ValueError(f"A sweep takes no {name}: {reason}.")

@@ -34,7 +34,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class _Survey(Additive):
+class _ScoringTotals(Additive):
     drawn: Drawn
     distance_sums: np.ndarray  # of all the clusterings, end to end
 
@@ -69,7 +69,7 @@ def _rarity(centers: Centers, cluster_weights: np.ndarray, block: BlockState) ->
     return np.divide(1, cluster_weights, out=np.ones(len(centers)), where=cluster_weights > 0)[block.labels(centers)]
 
 
-def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, Centers]]]) -> _Survey:
+def _survey(block: BlockState, shared: tuple[Request, list[tuple[Centers, Centers]]]) -> _ScoringTotals:
     request, fits = shared
     sums = [dispersion.distance_sums(block.kernel, means, block.labels(centers)) for centers, means in fits]
-    return _Survey(draw_block(block, request), np.concatenate(sums))
+    return _ScoringTotals(draw_block(block, request), np.concatenate(sums))

@@ -65,7 +65,7 @@ class Sweep:
             evidence = f"Even between the two least distinct clusters, the density falls to {self._dip.density:.0%}."
         else:
             evidence = f"Only {self.best_k - 1} clusters are clearly apart, but Calinski-Harabasz peaks at one more."
-        return " ".join([self._choice(self.best_k), evidence, *self._dissent(self.best_k)])
+        return " ".join([self._choice(self.best_k), evidence, *self._disagreements(self.best_k)])
 
     def _choice(self, best: int) -> str:
         if best == self.k[-1]:
@@ -76,7 +76,7 @@ class Sweep:
             return f"The best k is {best}" + (", where the SSE curve bends too." if self.elbow_k else ".")
         return f"The best k is {best}. The SSE curve bends the most at {self.elbow_k}."
 
-    def _dissent(self, best: int) -> list[str]:
+    def _disagreements(self, best: int) -> list[str]:
         scores = {
             "Calinski-Harabasz": self.calinski_harabasz,
             "Davies-Bouldin": -self.davies_bouldin,

@@ -34,16 +34,18 @@ _MERGES, _SPLITS, _FRESH, _ROUNDS = 3, 2, 1, 2
 # Rows tried for each center that a split adds.
 _TRIALS = 4
 # On n rows, a rival stays in the race while it trails by less than this over the root of n.
-_LEEWAY, _FINALISTS = 0.6, 2
+_MARGIN, _FINALISTS = 0.6, 2
 # A smaller share of the cost is not worth another iteration, and does not tell two optima apart.
 _LEAST_GAIN = 4e-6
 
 
 @dataclass(frozen=True)
 class _Contest:
+    """One attempt to improve on the centers of one k."""
+
     start: Start
-    holder: np.ndarray
-    neighbours: list[np.ndarray]
+    current: np.ndarray  # the best centers so far
+    neighbours: list[np.ndarray]  # those of the next smaller and the next larger k
 
 
 def searched(rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator) -> list[np.ndarray]:
@@ -75,10 +77,10 @@ def _search(rows: Rows, judges: Sample, tasks: list[Start], rng: np.random.Gener
     for _ in range(0 if len(judges) <= _FEW_ROWS or starts.is_thin(judges, ks[-1]) else _ROUNDS):
         by_k = dict(zip(ks, found, strict=True))
         order, contests = sorted(by_k), []
-        for task, holder in zip(tasks, found, strict=True):
+        for task, current in zip(tasks, found, strict=True):
             place = order.index(task.k)
             beside = [by_k[k] for k in order[max(place - 1, 0) : place + 2] if k != task.k]
-            contests.append(_Contest(replace(task, seed=new_seed(rng)), holder, beside))
+            contests.append(_Contest(replace(task, seed=new_seed(rng)), current, beside))
         found = rows.parallel(_challenge, judges, contests)
     return found
 
@@ -136,14 +138,14 @@ def _merge_down(sample: Sample, task: tuple[list[Start], np.ndarray]) -> list[np
 
 
 def _challenge(sample: Sample, contest: _Contest) -> np.ndarray:
-    """Task: race rival starts on more and more of the sample, and the last few against the holder."""
+    """Task: race rival starts on more and more of the sample, and the last few against the current centers."""
     start, head = contest.start, sample.head(contest.start.search_size)
     rivals = _rivals(head, contest)
     while True:
-        entered = [contest.holder, *rivals] if head is sample else rivals
+        entered = [contest.current, *rivals] if head is sample else rivals
         with head.rows(start.k, threaded=start.threaded) as rows:
             runs = descend(rows, entered, start.rules(start.metric))
-        rivals = _leaders(runs, _LEEWAY / math.sqrt(len(head)))
+        rivals = _leaders(runs, _MARGIN / math.sqrt(len(head)))
         if head is sample:
             return rivals[0]
         head = sample.head(len(head) * starts.GROWTH)
@@ -163,11 +165,11 @@ def _rivals(sample: Sample, contest: _Contest) -> list[np.ndarray]:
     return rivals
 
 
-def _leaders(runs: list[Run], leeway: float) -> list[np.ndarray]:
+def _leaders(runs: list[Run], margin: float) -> list[np.ndarray]:
     """The centers of the best few optima, each once."""
     best, *others = sorted((run.result for run in runs), key=lambda clustering: clustering.cost)
     leaders = [best]
     for other in others:
-        if leaders[-1].cost * (1 + _LEAST_GAIN) < other.cost < best.cost * (1 + leeway):
+        if leaders[-1].cost * (1 + _LEAST_GAIN) < other.cost < best.cost * (1 + margin):
             leaders.append(other)
     return [leader.centers for leader in leaders[:_FINALISTS]]

@@ -32,7 +32,7 @@ MAX_LANDMARKS = 2048
 _LANDMARKS_A_CLUSTER, _USUAL_LANDMARKS = 8, 256
 # With fewer rows a landmark, its borders are mostly chance.
 _LEAST_ROWS_A_LANDMARK = 3
-# Landmark counts to try. Few rows need many opinions, and many rows make each one dear.
+# Landmark counts to try. On few rows each cut is unreliable, and on many rows each is slow.
 _COUNTS_ON_FEW_ROWS, _COUNTS_ON_MANY_ROWS = 24, 10
 # Landmarks need only cover the data, so a small sample and a short run will do.
 _SAMPLE_ROWS_A_LANDMARK, _LEAST_SAMPLE_ROWS = 32, 16384
@@ -42,7 +42,7 @@ _TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
-class Survey(Additive):
+class LandmarkTotals(Additive):
     """What the pass learns of one set of landmarks."""
 
     totals: Totals
@@ -86,12 +86,12 @@ def _place(sample: Sample, task: tuple[int, Metric, int]) -> Run:
     return replace(run, centers=run.centers[run.result.totals.sizes > 0])
 
 
-def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, Survey]:
+def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, LandmarkTotals]:
     """Step: survey each set of landmarks, on one read of the block."""
     surveys = {}
     for n, landmarks in enumerate(candidates):
         labels = block.kernel.nearest(landmarks)
-        surveys[n] = Survey(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks)))
+        surveys[n] = LandmarkTotals(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks)))
     return surveys
 
 
@@ -110,7 +110,7 @@ def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
     return sums_by_label(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
 
 
-def _graph(landmarks: Centers, survey: Survey) -> cuts.Graph:
+def _graph(landmarks: Centers, survey: LandmarkTotals) -> cuts.Graph:
     weights, borders = survey.totals.weights, survey.borders.toarray()
     mean_row = weights.sum() / survey.totals.sizes.sum()
     return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, distances_between(landmarks))

@@ -40,7 +40,7 @@ class Graph:
 @dataclass(frozen=True)
 class Cut:
     labels: np.ndarray  # one a landmark
-    clarity: float  # the log of how much dearer one more part would be
+    clarity: float  # the log of how many times as much a cut into one more part would cost
 
 
 def cut(graph: Graph, k: int) -> Cut:
