@@ -116,7 +116,7 @@ class KMeans(Updatable):
     array([0, 1], dtype=int32)
     """
 
-    _takes_gaps = True
+    _allows_partial_rows = True
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class KMeans(Updatable):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _algorithm(self, data: Data) -> Callable[[Rows], Fit]:
+    def _prepare_fit(self, data: Data) -> Callable[[Rows], Fit]:
         given = given_centers(self.init, self.n_clusters, data)
         if given is not None and self.n_init not in ("auto", 1):
             message = f"Runs from the same centers are the same, so one is made, not n_init={self.n_init}."
@@ -161,39 +161,38 @@ class KMeans(Updatable):
 
     def _cluster(self, data: Data, given: np.ndarray | None, checkpoint: Checkpoint | None, rows: Rows) -> Fit:
         rows, stored = checkpoint.resume(rows) if checkpoint else (rows, None)
-        states = self._iterate(
-            rows, stored or [Run(centers) for centers in self._starts(rows, given)], self._rules(rows)
-        )
-        run = best_of(checkpoint.follow(rows, states) if checkpoint else last(states))
+        states = self._iterate(rows, stored or self._new_runs(rows, given), self._rules(rows))
+        run = best_of(checkpoint.store_progress(rows, states) if checkpoint else last(states))
         check_enough_rows(run.result.totals.sizes.sum(), self.n_clusters)
         return fitting.summarize(data, rows, run, self.settings().metric)
 
     def _update(self, model: Model, rows: Rows) -> tuple[Run, np.ndarray]:
         anchored = Anchored(model.metric, model.points, self.running_weights_)
         (run,) = last(self._iterate(rows, [Run(model.points)], Rules(anchored, self.max_iter, self.tol)))
-        result = model.metric.measure(rows, {0: run.result.centers})[0]
+        result = model.metric.measure_one(rows, run.result.centers)
         run = replace(run, latest=result, history=(*run.history[:-1], result.cost))
         return run, self.running_weights_ + result.totals.weights
 
-    def _centers_at_once(self) -> int:
+    def _centers_per_pass(self) -> int:
         return self.n_clusters * fitting.count_runs(self.init, self.n_init)
 
-    def _starts(self, rows: Rows, given: np.ndarray | None) -> list[np.ndarray]:
-        """Starting centers for each run."""
+    def _new_runs(self, rows: Rows, given: np.ndarray | None) -> list[Run]:
+        """Each run at its starting centers."""
         metric = self.settings().metric
         if given is not None:
-            return [fitting.given_start(given, rows, metric)]
+            return [Run(fitting.given_start(given, rows, metric))]
         ks = [self.n_clusters] * fitting.count_runs(self.init, self.n_init)
-        return fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
+        starts = fitting.seed(rows, ks, str(self.init), metric, generator(self.random_state))
+        return [Run(centers) for centers in starts]
 
     def _rules(self, rows: Rows) -> Rules:
-        metric, named = self.settings().metric, isinstance(self.init, str)
-        seeded = [self.n_clusters] if named and self.init != "random" else []
-        payoffs = seeding.least_payoffs(rows, seeded, metric, self.tol)
-        return Rules(metric, self.max_iter, self.tol, renumber=named, least_payoffs=payoffs)
+        metric, is_given = self.settings().metric, not isinstance(self.init, str)
+        default_seeding = not is_given and self.init != "random"
+        payoffs = seeding.least_payoffs(rows, [self.n_clusters], metric, self.tol) if default_seeding else {}
+        return Rules(metric, self.max_iter, self.tol, renumber=not is_given, least_payoffs=payoffs)
 
     def _iterate(self, rows: Rows, runs: list[Run], rules: Rules) -> Iterator[list[Run]]:
-        """The runs as they start and after each pass of Lloyd's loop, which reports to the callback."""
+        """Yield the runs as they start and after each pass of Lloyd's loop. The callback hears of each iteration."""
         reported = max(len(run.history) for run in runs)
         yield runs
         states = lloyd(rows, runs, rules)

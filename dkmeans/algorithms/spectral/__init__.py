@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from dkmeans.algorithms import seeding
 from dkmeans.algorithms.assigning import block_totals
-from dkmeans.algorithms.clustering import Clustering, sums_by_label
+from dkmeans.algorithms.clustering import Clustering, distances_between, sums_by_label
 from dkmeans.algorithms.descent import descend
 from dkmeans.algorithms.geometry import Metric
 from dkmeans.algorithms.lloyd import Rules, Run
@@ -23,9 +23,7 @@ from dkmeans.algorithms.sampling import Sample, new_seed
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
 from dkmeans.algorithms.spectral import cuts
 from dkmeans.engine import Additive, BlockState, Rows
-from dkmeans.kernels.dense import pairwise
 from dkmeans.kernels.dense.centers import Centers
-from dkmeans.kernels.dense.points import as_points
 from dkmeans.kernels.totals import Totals
 
 # The graph is cut as a dense matrix, in time that grows with the cube of this.
@@ -34,7 +32,7 @@ MAX_LANDMARKS = 2048
 _LANDMARKS_A_CLUSTER, _USUAL_LANDMARKS = 8, 256
 # With fewer rows a landmark, its borders are mostly chance.
 _LEAST_ROWS_A_LANDMARK = 3
-# Landmark counts to try. Few rows need many opinions, and many rows make each one dear.
+# Landmark counts to try. On few rows each cut is unreliable, and on many rows each is slow.
 _COUNTS_ON_FEW_ROWS, _COUNTS_ON_MANY_ROWS = 24, 10
 # Landmarks need only cover the data, so a small sample and a short run will do.
 _SAMPLE_ROWS_A_LANDMARK, _LEAST_SAMPLE_ROWS = 32, 16384
@@ -44,7 +42,7 @@ _TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
-class Survey(Additive):
+class LandmarkTotals(Additive):
     """What the pass learns of one set of landmarks."""
 
     totals: Totals
@@ -88,12 +86,12 @@ def _place(sample: Sample, task: tuple[int, Metric, int]) -> Run:
     return replace(run, centers=run.centers[run.result.totals.sizes > 0])
 
 
-def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, Survey]:
+def _survey(block: BlockState, candidates: Sequence[Centers]) -> dict[int, LandmarkTotals]:
     """Step: survey each set of landmarks, on one read of the block."""
     surveys = {}
     for n, landmarks in enumerate(candidates):
         labels = block.kernel.nearest(landmarks)
-        surveys[n] = Survey(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks)))
+        surveys[n] = LandmarkTotals(block_totals(block, landmarks, labels), csr_array(_borders(block, landmarks)))
     return surveys
 
 
@@ -106,20 +104,16 @@ def _borders(block: BlockState, landmarks: Centers) -> np.ndarray:
     pairs, closeness = labels[:, 0] * m + labels[:, 1], reduced[:, 0]
     # 1 - (far - near) / apart, in place: a block's plan leaves room for few arrays of its length.
     closeness -= reduced[:, 1]
-    closeness /= np.maximum(_distances(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
+    closeness /= np.maximum(distances_between(landmarks) ** landmarks.norm.exponent, _TINY).ravel()[pairs]
     closeness += 1
     closeness.clip(0, 1, out=closeness)
     return sums_by_label(pairs, block.kernel.weighted(closeness), m * m).reshape(m, m)
 
 
-def _distances(landmarks: Centers) -> np.ndarray:
-    return pairwise.distances(as_points(landmarks.values), landmarks)[:, : len(landmarks)]
-
-
-def _graph(landmarks: Centers, survey: Survey) -> cuts.Graph:
+def _graph(landmarks: Centers, survey: LandmarkTotals) -> cuts.Graph:
     weights, borders = survey.totals.weights, survey.borders.toarray()
     mean_row = weights.sum() / survey.totals.sizes.sum()
-    return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, _distances(landmarks))
+    return cuts.Graph(weights / mean_row, (borders + borders.T) / mean_row, distances_between(landmarks))
 
 
 def _largest_first(labels: np.ndarray, landmarks: Clustering, k: int) -> np.ndarray:
