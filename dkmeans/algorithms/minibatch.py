@@ -64,7 +64,7 @@ def draw_sample(rows: Rows, k: int, batch_size: int, rng: np.random.Generator) -
 
 def needs_no_epochs(rows: Rows, k: int, metric: Metric) -> bool:
     """Whether the default seeding sees more rows than the sample for epochs could hold, so epochs would do harm."""
-    return seeding.is_large(rows, k, metric) and seeding.sample_limit(rows, k) < min(usual_batch_size(k), rows.size)
+    return seeding.should_grow(rows, k, metric) and seeding.sample_limit(rows, k) < min(usual_batch_size(k), rows.size)
 
 
 def usual_batch_size(k: int) -> int:
@@ -74,7 +74,7 @@ def usual_batch_size(k: int) -> int:
 def initial_centers(sample: Sample, k: int, metric: Metric, rng: np.random.Generator) -> np.ndarray:
     """Starting centers: at large k those of `KMeans`, else from a brief search on the first rows of the sample."""
     with sample.rows(k, threaded=True) as rows:
-        if seeding.is_large(rows, k, metric):
+        if seeding.should_grow(rows, k, metric):
             return seeding.initial_centers(rows, [k], metric, rng)[0]
     head = _search_rows(sample, k)
     with head.rows(k, threaded=True) as rows:

@@ -30,8 +30,8 @@ CASES = [
     pytest.param(Differences, "chebyshev", 10, 1100, id="differences in spans"),
     pytest.param(Differences, "euclidean", 5, 8301, id="wide rows"),
     pytest.param(Tree, "euclidean", 4097, 3, id="tree"),
-    pytest.param(Tree, "manhattan", 1500, 1, id="tree of one feature"),
-    pytest.param(Tree, "chebyshev", 2000, 2, id="tree of boxes"),
+    pytest.param(Tree, "manhattan", 1600, 1, id="tree of one feature"),
+    pytest.param(Tree, "chebyshev", 2400, 2, id="tree of boxes"),
     pytest.param(Bytes, "euclidean", 67, 70, id="bytes", marks=needs_bytes),
     pytest.param(Heads, "euclidean", 2101, 131, id="heads", marks=needs_bytes),
 ]

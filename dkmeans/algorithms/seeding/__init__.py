@@ -39,7 +39,7 @@ _TRUSTED_ITERATIONS = 20
 _MAX_CORRECTIONS = 6
 
 
-def is_large(rows: Rows, k: int, metric: Metric) -> bool:
+def should_grow(rows: Rows, k: int, metric: Metric) -> bool:
     """Whether `k` centers are grown, and not searched for. Only dense rows without gaps can grow them."""
     if k < _LEAST_GROWN or rows.n_entries is not None or rows.transform.has_gaps:
         return False
@@ -51,7 +51,7 @@ def is_large(rows: Rows, k: int, metric: Metric) -> bool:
 
 def least_payoffs(rows: Rows, ks: Sequence[int], metric: Metric, tol: float) -> dict[int, float]:
     """For each k that is grown, the share of the cost that an iteration over all rows must save to be worth it."""
-    large = [k for k in ks if metric.correctable and is_large(rows, k, metric)]
+    large = [k for k in ks if metric.correctable and should_grow(rows, k, metric)]
     return {k: tol * min(k * (rows.n_features + _PAIR_OVERHEAD) / _PAYOFF_VALUES, _MAX_PAYOFF) for k in large}
 
 
@@ -59,7 +59,7 @@ def initial_centers(
     rows: Rows, ks: Sequence[int], metric: Metric, rng: np.random.Generator, search: Seeding | None = None
 ) -> list[np.ndarray]:
     """Centers for each k: grown where it is large, and else from a search on a sample, which the caller may give."""
-    large = [n for n, k in enumerate(ks) if is_large(rows, k, metric)]
+    large = [n for n, k in enumerate(ks) if should_grow(rows, k, metric)]
     grown = growth.grown(rows, [ks[n] for n in large], metric, rng) if large else []
     found = {n: centers for n, centers in zip(large, grown, strict=True) if centers is not None}
     if rest := [n for n in range(len(ks)) if n not in found]:

@@ -17,7 +17,7 @@ class Corrected(Metric):
     """`metric` on `sample_rows`, with the error that the sample makes at `whole.centers` taken out."""
 
     def __init__(self, metric: Metric, sample_rows: Rows, whole: Clustering) -> None:
-        estimate = metric.measure(sample_rows, {0: whole.centers})[0].totals
+        estimate = metric.measure_one(sample_rows, whole.centers).totals
         self._metric, self.least_squares = metric, metric.least_squares
         # A cluster that has lost half its weight is beyond correction, and stays where it is.
         self.bias = Bias(

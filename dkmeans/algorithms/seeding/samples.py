@@ -72,7 +72,7 @@ class Sensitivity:
     def estimate(cls, sample: Sample, rough: np.ndarray, metric: Metric) -> Sensitivity:
         k = len(rough)
         with sample.rows(k, threaded=True) as rows:
-            totals = metric.measure(rows, {0: rough})[0].totals
+            totals = metric.measure_one(rows, rough).totals
         weight, least = totals.weights.sum(), sample.weights.min()
         of_cluster = (1 / weight + 1 / (k * np.maximum(totals.weights, least))) / 3
         # A sample without any spread makes every row that is off its centers as important as can be.

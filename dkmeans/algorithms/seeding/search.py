@@ -32,7 +32,7 @@ _RANKED = {"first": LABELS, "second": LABELS, "extra": Output(np.float64, np.nan
 _PRUNING, _PRUNING_SWEEPS, _PRUNING_ROWS_A_CENTER = (2, 1.4, 1), 3, 64
 
 
-def transferred(sample: Sample, centers: np.ndarray, metric: Metric, sweeps: int) -> np.ndarray:
+def after_hartigan_moves(sample: Sample, centers: np.ndarray, metric: Metric, sweeps: int) -> np.ndarray:
     """The centers after Hartigan's moves alone, which on wide sparse rows gain more than Lloyd's. Overwrites them."""
     labels = sample.kernel.nearest(metric.prepare(centers))
     sample.kernel.transfer_rows(labels, labels, centers, np.empty(len(centers)), sweeps)
@@ -52,8 +52,8 @@ class Search:
         best = self.settle(replace(self.plusplus, sample=head).start(k))
         reduced = self._own_reduced(best)
         depth, failures = k * _FIRST_DEPTH, 0
-        patience = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
-        while failures < patience and best.cost and self.rows.passes < max_passes:
+        max_failures = min(max(k * k // 6, 1), k - 1, _MAX_FAILURES)  # Few clusters have few optima.
+        while failures < max_failures and best.cost and self.rows.passes < max_passes:
             grown = self._converge(self.plusplus.extend(best.centers, reduced.copy(), math.ceil(depth)), _ITERATIONS_IN)
             # A search that is stuck takes out just what it put in; so every other time, one stays.
             trial = self.settle(self._breathe_out(grown.centers, k, keep_newest=failures % 2 == 1))
@@ -69,9 +69,9 @@ class Search:
         centers = replace(self.plusplus, sample=sample.head(_PRUNING_ROWS_A_CENTER * most)).start(most)
         for count in fewer:
             centers = self._breathe_out(
-                transferred(sample, centers, self.metric, _PRUNING_SWEEPS), count, keep_newest=False
+                after_hartigan_moves(sample, centers, self.metric, _PRUNING_SWEEPS), count, keep_newest=False
             )
-        return transferred(sample, centers, self.metric, _PRUNING_SWEEPS)
+        return after_hartigan_moves(sample, centers, self.metric, _PRUNING_SWEEPS)
 
     def _breathe_out(self, centers: np.ndarray, k: int, *, keep_newest: bool) -> np.ndarray:
         """Remove the centers that would be missed least, but not both a center and its main heir."""
@@ -95,7 +95,7 @@ class Search:
         means, weights = clustering.means, clustering.totals.weights.copy()
         labels, others, _ = self._two_nearest(clustering.centers)
         moved = self.kernel.transfer_rows(labels, others, means, weights, _HARTIGAN_SWEEPS)
-        return self.metric.measure(self.rows, {0: means})[0] if moved else clustering
+        return self.metric.measure_one(self.rows, means) if moved else clustering
 
     def _converge(self, centers: np.ndarray, max_iter: int) -> Clustering:
         return converge(self.rows, centers, Rules(self.metric, max_iter, _TOL))

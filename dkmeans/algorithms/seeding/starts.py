@@ -12,7 +12,7 @@ from dkmeans.algorithms.numbering import largest_first
 from dkmeans.algorithms.sampling import Sample
 from dkmeans.algorithms.seeding.correction import Corrected
 from dkmeans.algorithms.seeding.plusplus import PlusPlus
-from dkmeans.algorithms.seeding.search import Search, transferred
+from dkmeans.algorithms.seeding.search import Search, after_hartigan_moves
 
 # The search may take as long as this many passes over all rows, or this many multiply-adds if that is more.
 _SEARCH_FULL_PASSES, _SEARCH_WORK = 20, 3e10
@@ -49,7 +49,7 @@ def search(sample: Sample, start: Start) -> np.ndarray:
     with head.rows(k, threaded=start.threaded) as rows:
         centers = Search(head, rows, start.metric, rng).run(k, min(passes, _MAX_SEARCH_PASSES))
         if rows.suits_sparse_centers(k):
-            return transferred(sample, centers, start.metric, _POLISH_ITERATIONS)
+            return after_hartigan_moves(sample, centers, start.metric, _POLISH_ITERATIONS)
     return polish(sample, (start, centers))
 
 

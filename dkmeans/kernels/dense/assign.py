@@ -8,7 +8,7 @@ from dkmeans.kernels.dense.bounds import Bounds, prune, renew
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.dense.screens import Screen
-from dkmeans.kernels.dense.search import GRACE, search
+from dkmeans.kernels.dense.search import HEAD_START_ROWS, search
 from dkmeans.kernels.dense.tile import Tile, copy_labels, new_tile
 from dkmeans.kernels.dense.totals import enter
 from dkmeans.kernels.dense.tree import Tree
@@ -39,16 +39,14 @@ def label_rows(points: Points, centers: Centers, bounds: Bounds, running: Runnin
     Returns whether the next pass should try a coarse screen first.
     """
     row = 0
-    for screen, patience in centers.methods(points, coarse=coarse):
-        row = assign_rows(
-            points, centers.values, centers.norm, screen, new_tile(screen), bounds, running, row, patience
-        )
+    for screen, budget in centers.methods(points, coarse=coarse):
+        row = assign_rows(points, centers.values, centers.norm, screen, new_tile(screen), bounds, running, row, budget)
         if row < 0:
             raise exact.NotFiniteError(~row)
         if row == points.size:
             break
         coarse = False
-    return coarse or patience < np.inf
+    return coarse or budget < np.inf  # Only the last, float32 screen has no budget.
 
 
 @jit
@@ -61,24 +59,24 @@ def assign_rows(
     bounds: Bounds,
     running: RunningTotals,
     start: int,
-    patience: float,
+    budget: float,
 ) -> int | np.int64:
     """Label the rows from `start` on. Returns the row it stopped at, complemented if that is not finite."""
     survivors, movers = np.empty(_SLAB + 2 * TILE, np.uint64), np.empty(_SLAB + TILE, np.uint64)
-    labels, found, credit = bounds.labels, np.empty(_SLAB + TILE, np.int32), patience * GRACE
+    labels, found, credit = bounds.labels, np.empty(_SLAB + TILE, np.int32), budget * HEAD_START_ROWS
     for low in range(start, len(labels), _SLAB):
         count = prune(bounds, low, min(low + _SLAB, len(labels)), survivors)
         done, n_movers = 0, 0
         while done < count and credit >= 0:
             lanes = min(TILE, count - done)
-            taken = search(points, survivors, done, lanes, centers, norm, screen, tile)
-            for lane in range(lanes if taken else 0):
+            work = search(points, survivors, done, lanes, centers, norm, screen, tile)
+            for lane in range(lanes if work else 0):
                 if tile.labels[lane] < 0:
                     return ~np.int64(survivors[done + lane])
             copy_labels(tile, found, done)
             if len(bounds.slack):
                 n_movers = renew(bounds, survivors, done, lanes, tile, movers, n_movers)
-            done, credit = done + lanes, credit + patience * lanes - taken
+            done, credit = done + lanes, credit + budget * lanes - work
         for place in range(np.uint64(0 if len(bounds.slack) else done)):
             labels[np.uint64(low) + place] = found[place]
         for mover in range(np.uint64(n_movers)):

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from dkmeans.kernels import bytedot
-from dkmeans.kernels.cpu import HAS_BYTE_DOT
+from dkmeans.kernels.cpu import HAS_BYTE_DOT, LANES
 from dkmeans.kernels.dense import axes, panels
 from dkmeans.kernels.dense.points import Points, writable
 from dkmeans.kernels.dense.screens import Differences, Frame, Screen
@@ -28,8 +28,8 @@ def _suits_bytes(k: int, n_features: int) -> bool:
 
 
 def _suits_tree(k: int, n_features: int) -> bool:
-    """The boxes that a row has to open grow in number with each feature."""
-    return n_features <= 12 and k >= 512 * 1.5**n_features
+    """The boxes that a row has to open grow in number with each feature. Wider vectors speed up only the screen."""
+    return n_features <= 12 and k >= max(512, 64 * LANES) * 1.5**n_features
 
 
 def suits_products(k: int, n_features: int) -> bool:
@@ -38,10 +38,10 @@ def suits_products(k: int, n_features: int) -> bool:
 
 
 class Method(NamedTuple):
-    """A way to search, and the float64 distances (or a tree's nodes) a row beyond which the next way is faster."""
+    """A way to search."""
 
     screen: Screen | Tree
-    patience: float
+    budget: float  # the float64 distances (or a tree's nodes) a row beyond which the next way is faster
 
 
 class Centers:

@@ -8,7 +8,7 @@ from dkmeans.kernels.dense.assign import nearest
 from dkmeans.kernels.dense.centers import Centers
 from dkmeans.kernels.dense.points import Points
 from dkmeans.kernels.dense.screens import Screen
-from dkmeans.kernels.dense.search import GRACE, search
+from dkmeans.kernels.dense.search import HEAD_START_ROWS, search
 from dkmeans.kernels.dense.shortlist import Shortlists
 from dkmeans.kernels.dense.tile import Tile, new_tile
 from dkmeans.kernels.dense.tree import Tree
@@ -26,8 +26,8 @@ def ranked(points: Points, centers: Centers, n: int) -> Shortlists:
             labels[:, None], exact.reduced_distances(points, centers.norm, centers.values, labels)[:, None]
         )
     out, row = Shortlists(np.empty((points.size, n), np.int32), np.empty((points.size, n))), 0
-    for screen, patience in centers.methods(points):
-        row = _rank_rows(points, centers.values, centers.norm, screen, new_tile(screen, n), out, row, patience + 2 * n)
+    for screen, budget in centers.methods(points):
+        row = _rank_rows(points, centers.values, centers.norm, screen, new_tile(screen, n), out, row, budget + 2 * n)
         if row < 0:
             raise exact.NotFiniteError(~row)
         if row == points.size:
@@ -44,16 +44,16 @@ def _rank_rows(
     tile: Tile,
     out: Shortlists,
     start: int,
-    patience: float,
+    budget: float,
 ) -> int:
     """Rank for the rows from `start` on. Returns the row it stopped at, complemented if that is not finite."""
-    (size, n), rows, credit = out.labels.shape, np.empty(2 * TILE, np.uint64), patience * GRACE
+    (size, n), rows, credit = out.labels.shape, np.empty(2 * TILE, np.uint64), budget * HEAD_START_ROWS
     labels, reduced = tile.shortlists
     for first in range(start, size, TILE):
         for lane in range(2 * TILE):
             rows[lane] = min(first + lane, size - 1)
         lanes = min(TILE, size - first)
-        credit += patience * lanes - search(points, rows, 0, lanes, centers, norm, screen, tile)
+        credit += budget * lanes - search(points, rows, 0, lanes, centers, norm, screen, tile)
         for lane in range(lanes):
             if labels[lane, n - 1] < 0:
                 return ~(first + lane)

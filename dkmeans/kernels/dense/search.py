@@ -18,8 +18,8 @@ from dkmeans.kernels.dense.tree import Tree, search_tree
 from dkmeans.kernels.jit import jit_part
 from dkmeans.kernels.norms import Norm
 
-# A screen gives way once it has overdrawn its patience by that of this many rows.
-GRACE = 256
+# Each row adds to a screen's credit, and the work that it leaves is work off. It starts with this many rows' credit.
+HEAD_START_ROWS = 256
 # What a second look in bytes costs, in float64 distances.
 _SECOND_LOOK = 1 / 4
 # Contested centers are fetched this many ahead of their turn.
@@ -38,6 +38,8 @@ def search(
 ) -> float:
     """Fill the tile's labels and gaps for `rows[first : first + lanes]`. Only for kernels to call.
 
+    Numba puts `_search_by_screen` or `_search_by_tree` in its place, by the type of `screen`.
+
     Shortlists longer than one are filled too. Returns the work that the screen left, counted in float64 distances or
     in a tree's nodes. Where that is not zero, a label may be -1, which says that no distance was finite.
     """
@@ -52,14 +54,14 @@ def _choose_search(*arguments: types.Type) -> Callable[..., float]:
 def _search_by_tree(
     points: Points, rows: np.ndarray, first: int, lanes: int, centers: np.ndarray, norm: Norm, tree: Tree, tile: Tile
 ) -> float:
-    lists, taken = tile.shortlists, 0.0
+    lists, work = tile.shortlists, 0.0
     for lane in range(lanes):
         second, visited = search_tree(points, rows[first + lane], centers, norm, tree, tile.path, lists, lane)
         gap = exact.root(norm, second) - exact.root(norm, lists.reduced[lane, 0])
         tile.labels[lane] = lists.labels[lane, 0]
         tile.gaps[lane] = min(gap * (1 - 2.0**-20), 1e37) if gap > 1e-37 else 0  # rounded down to float32
-        taken += visited + 1
-    return taken
+        work += visited + 1
+    return work
 
 
 def _search_by_screen(
@@ -72,7 +74,7 @@ def _search_by_screen(
     screen: Screen,
     tile: Tile,
 ) -> float:
-    lists, k, taken, doubtful = tile.shortlists, len(centers), 0.0, 0
+    lists, k, work, doubtful = tile.shortlists, len(centers), 0.0, 0
     # Scores alone can prove a label, but not the order of several, nor from one batch among others.
     provable = k <= BATCH and lists.labels.shape[1] == 1
     tiles.load(points, rows, first, screen, tile)
@@ -85,12 +87,12 @@ def _search_by_screen(
             for lane in range(TILE):
                 shortlist.clear(lists, lane)
                 tile.ceilings[lane] = math.inf if doubtful >> lane & 1 else -math.inf
-        taken += _verify(points, rows[first:], centers, norm, screen, tile, low, doubtful)
+        work += _verify(points, rows[first:], centers, norm, screen, tile, low, doubtful)
     verdicts.widen_gaps(screen, norm, tile)
     for lane in range(lanes):
         if doubtful >> lane & 1:
             tile.labels[lane], tile.gaps[lane] = lists.labels[lane, 0], tile.gaps[lane] if provable else 0
-    return taken
+    return work
 
 
 @jit_part
@@ -105,7 +107,7 @@ def _verify(
     doubtful: int,
 ) -> float:
     """Offer the batch's contenders to the doubtful rows' shortlists."""
-    taken = 0.0
+    work = 0.0
     # The lowest scores go first. They are likely the nearest, and so bring the ceilings down for the rest.
     for place in range(min(tile.shortlists.labels.shape[1], BATCH) if low == 0 else 1):
         if place:
@@ -114,15 +116,15 @@ def _verify(
         while pending:
             lane, pending = trailing_zeros(pending), pending & pending - 1
             if verdicts.take_out(tile, tile.labels[lane] - low, lane):
-                taken += _offer(points, rows[lane], centers, norm, screen, tile, lane, np.int64(tile.labels[lane]))
+                work += _offer(points, rows[lane], centers, norm, screen, tile, lane, np.int64(tile.labels[lane]))
     count, lines = verdicts.list_contested(screen, tile, low, doubtful), tile.contested[1]
     for number in range(count):
         verdicts.prefetch_second_look(screen, low + lines[min(number + _LOOK_AHEAD, count - 1)])
         pending = verdicts.contenders(tile, np.int64(lines[number])) & doubtful
         while pending:
             lane, pending = trailing_zeros(pending), pending & pending - 1
-            taken += _offer(points, rows[lane], centers, norm, screen, tile, lane, low + lines[number])
-    return taken
+            work += _offer(points, rows[lane], centers, norm, screen, tile, lane, low + lines[number])
+    return work
 
 
 @jit_part

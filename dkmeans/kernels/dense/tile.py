@@ -2,6 +2,9 @@
 
 With rows in the lanes the running minimum needs no horizontal step, and any rows can share a tile,
 so those that survive pruning are packed for free. What is multiplied and added is up to the screen.
+
+A *line* is one row of a scratch array, with a number for each row of the tile. Functions marked `@emitted` write
+vector instructions into their compiled caller; `kernels.vector` explains how.
 """
 
 import itertools
