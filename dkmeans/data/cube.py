@@ -28,6 +28,7 @@ class Cube:
     default: int | None = None  # the feature axis, where the format settles it
     descriptions: Names | None = None  # of the positions along "band"
     variables: Names | None = None  # if it is a stack of them along its first axis
+    columns: Names | None = None  # the names along its last axis, if it has no coordinates to hold them
     with_alpha: "Cube | None" = None  # if an alpha band is taken as a mask: the cube that has it as a band
     flags: bool = False  # whether its values are flags, which are no feature by default
     listed: bool = False  # whether the caller put it in its group, which makes it a feature by default
@@ -60,6 +61,8 @@ class Cube:
     def names_along(self, dim: str) -> Names | None:
         if self.variables and self.dims and dim == self.dims[0]:
             return self.variables
+        if self.columns and self.dims and dim == self.dims[-1]:
+            return self.columns
         index = None if self.coords is None or dim not in self.coords.dims else self.coords.indexes.get(dim)
         return tuple(index) if index is not None and index.inferred_type == "string" else None
 

@@ -61,6 +61,8 @@ INPUTS = {
     "h5ad": lambda folder: annotated(folder, "x.h5ad"),
     "h5ad of CSC": lambda folder: annotated(folder, "x.h5ad", CSR.tocsc()),
     "h5ad layer": lambda folder: annotated(folder, "x.h5ad", CSR / 2) / "layers/twice",
+    "AnnData": lambda _: anndata.AnnData(CSR),
+    "backed AnnData": lambda folder: anndata.read_h5ad(annotated(folder, "x.h5ad"), backed="r"),
     "h5py group": lambda folder: h5py.File(annotated(folder, "x.h5ad"))["X"],
     "AnnData in Zarr": lambda folder: annotated(folder, "x.zarr"),
     "Zarr layer": lambda folder: annotated(folder, "x.zarr", CSR / 2) / "layers/twice",
@@ -75,6 +77,29 @@ def test_an_input_gives_the_dense_fit(name, tmp_path):
     np.testing.assert_array_equal(ours.labels_, theirs.labels_)
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
     np.testing.assert_array_equal(theirs.predict(source), theirs.labels_)
+
+
+@pytest.mark.parametrize("matrix", [CSR, X], ids=["sparse", "dense"])
+@pytest.mark.parametrize("path", [None, "x.h5ad", "x.h5ad/layers/same", "x.zarr", "x.zarr/layers/same"])
+def test_the_variables_of_anndata_are_matched_by_name(path, matrix, tmp_path):
+    table = anndata.AnnData(matrix, layers={"same": matrix})
+    table.var_names = [f"gene {number}" for number in range(60)]
+    model, other = KMeans(5, init=X[:5]).fit(table), table[:, ::-1].copy()
+    other.write_h5ad(tmp_path / "x.h5ad")
+    other.write_zarr(tmp_path / "x.zarr")
+    other = tmp_path / path if path else other
+    np.testing.assert_array_equal(model.predict(other), model.labels_)
+    both = KMeans(5, init=X[:5]).fit([table, other])
+    np.testing.assert_allclose(both.cluster_centers_, model.cluster_centers_, atol=1e-12)
+    with pytest.raises(ValueError, match="no feature 'gene 0'"):
+        model.predict(table[:, 1:])
+
+
+def test_variables_that_repeat_are_taken_as_they_stand():
+    table = anndata.AnnData(CSR)
+    table.var_names = ["gene"] * 60
+    model = KMeans(5, init=X[:5]).fit(table)
+    np.testing.assert_array_equal(model.predict(table), model.labels_)
 
 
 @pytest.mark.parametrize("name", ["untidy", "npz", "npz, not compressed", "h5ad", "AnnData in Zarr"])

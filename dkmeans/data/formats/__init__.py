@@ -39,6 +39,7 @@ _OBJECTS = {
     ("zarr", "Array", "Group"): "zarr_stores.from_zarr",
     ("scipy.sparse", "sparray", "spmatrix"): "sparse_arrays.from_sparse",
     ("sparse", "SparseArray"): "sparse_arrays.from_sparse",
+    ("anndata", "AnnData"): "anndata.from_anndata",
     ("dask.array", "Array"): "arrays.from_dask",
     ("dask.dataframe", "Series"): "arrays.from_dask",
     ("xarray", "DataArray", "Dataset"): "xarrays.from_xarray",
@@ -64,6 +65,12 @@ def is_a(value: object, module: str, *classes: str) -> bool:
 def is_sparse_group(attributes: Mapping) -> bool:
     """Whether a Zarr or HDF5 group with these attributes is one of AnnData's sparse matrices."""
     return attributes.get("encoding-type") in ("csr_matrix", "csc_matrix")
+
+
+def var_beside(path: str) -> str | None:
+    """Where AnnData keeps the names of the columns, if `path` is that of one of its matrices."""
+    found = re.fullmatch(r"(.*/)?(?:X|layers/[^/]+)", path)
+    return f"{found[1] or ''}var" if found else None
 
 
 def _opener(name: str) -> Callable[..., Origin]:

@@ -1,5 +1,6 @@
 """HDF5 files, and h5py's datasets and groups."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import numpy as np
 from dkmeans.data import remote
 from dkmeans.data.boxes import Box
 from dkmeans.data.cube import Cube, Group
-from dkmeans.data.formats import is_sparse_group
+from dkmeans.data.formats import is_sparse_group, var_beside
 from dkmeans.data.location import Location, naming
 from dkmeans.data.source import stored
 from dkmeans.extras import require
@@ -62,7 +63,18 @@ def _group(root: "h5py.File", location: Location) -> Group:
         if is_sparse_group(root[name].attrs):
             members = {member: group.pop(f"{name}/{member}")() for member in _datasets(root[name])}
             group[name] = partial(_sparse, dict(root[name].attrs), members)
+    for name in group if root.attrs.get("encoding-type") == "anndata" else ():
+        if var := var_beside(name):
+            from dkmeans.data.formats.anndata import variable_names
+
+            group[name] = partial(_named, group[name], variable_names(root.get(var)))
     return group
+
+
+def _named(matrix: Callable[[], Cube], names: list[str]) -> Cube:
+    from dkmeans.data.formats.anndata import named
+
+    return named(matrix(), names)
 
 
 def _sparse(attributes: dict, members: dict[str, Cube]) -> Cube:

@@ -11,7 +11,7 @@ import zarr
 
 from dkmeans.data.cube import Cube, Group
 from dkmeans.data.decoder import DEFAULT_FILL
-from dkmeans.data.formats import is_sparse_group
+from dkmeans.data.formats import is_sparse_group, var_beside
 from dkmeans.data.formats.zarr_reader import place_of, zarr_source
 from dkmeans.data.location import Location
 from dkmeans.data.schema import Names
@@ -25,7 +25,17 @@ _MOST_LEVELS = 4
 
 def open_zarr(location: Location) -> Cube | Group:
     with zarr.config.set({"array.rectilinear_chunks": True}):  # Zarr wants to be asked, even to read them.
-        return _open_node(location)
+        opened = _open_node(location)
+        if isinstance(opened, Cube) and (var := var_beside(location.url)):
+            with suppress(OSError, ValueError):
+                return _named(opened, _open(var, location))
+        return opened
+
+
+def _named(matrix: Cube | Group, var: zarr.Array | zarr.Group | None) -> Cube | Group:
+    from dkmeans.data.formats.anndata import named, variable_names
+
+    return named(matrix, variable_names(var)) if isinstance(matrix, Cube) else matrix
 
 
 def _open_node(location: Location) -> Cube | Group:
@@ -66,7 +76,7 @@ def from_zarr(node: zarr.Array | zarr.Group) -> Cube | Group:
         return _cube(node)
     attributes: dict = dict(node.attrs)
     if attributes.get("encoding-type") == "anndata" and "X" in node:
-        return from_zarr(node["X"])
+        return _named(from_zarr(node["X"]), node.get("var"))
     if is_sparse_group(attributes):
         from dkmeans.data.formats.anndata import from_group
 
