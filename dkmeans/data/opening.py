@@ -170,7 +170,8 @@ def _like(first: Data, data: Data, strict: bool) -> Data:
     if not strict:  # Both have been matched to a model.
         return data
     if first.features is None and not isinstance(data.holder, Cube):
-        unseen = [name for name in data.skipped if name not in (*first.skipped, *data.holder.index)]
+        judged = [name for name in first.skipped if isinstance(first.holder, Cube) or not first.holder.is_blank(name)]
+        unseen = [name for name in data.skipped if name not in (*judged, *data.holder.index)]
         if added := [column.name for column in data.holder.describe(unseen, chosen=False) if column]:
             raise ParameterError(f"It also has the numbers {listing(added)}. List the features with ", _FEATURES, ".")
     return in_order(data, first.schema, strict=True)

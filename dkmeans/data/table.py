@@ -98,6 +98,10 @@ class Table:
         spelling.check_no_unit(sample, column.title)
         return column.holding_vectors(sample)
 
+    def is_blank(self, name: str) -> bool:
+        """Whether a column has been looked at, and has no value at all."""
+        return name in self._samples and not len(self._samples[name])
+
     def holds_codes(self, name: str) -> bool:
         """Whether a column is digits that were meant as text: typed so, or written with leading zeros."""
         sample = self._samples.get(name)

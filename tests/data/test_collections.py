@@ -204,3 +204,11 @@ def test_a_virtual_raster(rows, web, tmp_path, bands, pixels):
     bands["green"].unlink()
     with pytest.raises(OSError, match=r"green\.tif"):
         rows(tmp_path / "x.vrt")
+
+
+def test_a_column_that_is_blank_in_the_first_file_is_not_passed_over(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b,note\n1,,\n3,,\n")
+    (tmp_path / "2.csv").write_text("a,b,note\n1,5,late\n3,6,\n")
+    with pytest.raises(ValueError, match=r"2\.csv.*also has the numbers 'b'\. List"):
+        open_data(tmp_path)
+    assert open_data(tmp_path, features=["a", "b"]).shape == (4,)
