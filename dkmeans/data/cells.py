@@ -157,6 +157,8 @@ def as_arrow(batch: "Batch", names: Sequence[str]) -> pa.Table:
 def _from_pandas(series: "pd.Series") -> pa.Array:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
         return pa.array(series.to_numpy(kernel_dtype(series.dtype)), from_pandas=True)
+    if series.dtype == "category" and series.cat.categories.inferred_type in ("interval", "period"):
+        series = series.cat.rename_categories(str)  # as from `pd.cut`, which Parquet cannot hold
     try:
         return pa.array(series, from_pandas=True)
     except pa.ArrowException, OverflowError, TypeError:  # Numbers among words, or objects that Arrow lacks.

@@ -12,10 +12,11 @@ from dask.task_spec import DataNode, Task
 
 from dkmeans.data import companions, graphs
 from dkmeans.data.block import Block, Region
-from dkmeans.data.boxes import Box, cut_in_order, edges_of, extent, widest
+from dkmeans.data.boxes import Box, Edges, cut_in_order, edges_of, extent, widest
 from dkmeans.data.cube import Cube
 from dkmeans.data.dataset import Data
 from dkmeans.data.partition import Partition
+from dkmeans.data.schema import Names
 from dkmeans.data.source import Entries, Reader, Source
 
 if TYPE_CHECKING:
@@ -55,6 +56,13 @@ class Collection(Data):
     @property
     def table(self) -> None:
         return None
+
+    @cached_property
+    def column_names(self) -> Names | None:
+        """Those of any member."""
+        first, *others = (member.column_names for member in self.members)
+        later = dict.fromkeys(itertools.chain.from_iterable(names for names in others if names and names != first))
+        return first and (*first, *(name for name in later if name not in first))
 
     @property
     def scenes(self) -> Sequence[Data]:
@@ -113,7 +121,7 @@ class Collection(Data):
         partitions, pieces = [], []
         for number, (member, share) in enumerate(zip(self.members, shares, strict=True)):
             chunks = member.chunks if whole_chunks else [None] * member.map_ndim
-            partitions.append(own := member.read(cut_in_order(member.shape, chunks, max_rows), *share, tuple(keep)))
+            partitions.append(own := self._read(member, cut_in_order(member.shape, chunks, max_rows), keep, *share))
             pieces += [(number, region, task) for region, task in zip(own.regions, own.tasks, strict=True)]
         groups = _grouped(pieces, max_rows)
         edges = edges_of([sum(region.size for _, region, _ in group) for group in groups])
@@ -128,7 +136,20 @@ class Collection(Data):
         return Partition([edges], regions, tasks, read_bytes, tuple(collections.values()))
 
     def head(self, count: int, keep: Sequence[str] = ()) -> Partition:
-        return max(self.members, key=lambda member: member.shape[0] > 0).head(count, keep)
+        member = max(self.members, key=lambda member: member.shape[0] > 0)
+        return self._read(member, [(0, min(member.shape[0], count))], keep, None, None)
+
+    def _read(
+        self, member: Data, grid: Sequence[Edges], keep: Sequence[str], weights: object, labels: object
+    ) -> Partition:
+        """A kept column that only other members have is null in this one's rows."""
+        lacking = set(keep).difference(member.column_names or ()).intersection(self.column_names or ())
+        own = member.read(grid, weights, labels, tuple(name for name in keep if name not in lacking))
+        if not lacking:
+            return own
+        from dkmeans.data.kept import with_nulls
+
+        return replace(own, tasks=[Task(task.key, with_nulls, tuple(keep), task) for task in own.tasks])
 
     def _task(self, key: tuple[str, int], region: Region, group: list[Piece], bare: bool) -> Task:
         """`bare` says that the block has no weights or labels."""
@@ -236,9 +257,7 @@ def _join(region: Region, dtype: np.dtype, parts: tuple, *reads: Block | Callabl
     if joined.labels is not None:
         joined = replace(joined, labels=np.concatenate([np.asarray(each.labels) for each in rest]))
     if joined.columns is not None:
-        import pyarrow as pa
+        from dkmeans.data.kept import end_to_end
 
-        joined = replace(
-            joined, columns=pa.concat_tables([each.columns for each in rest], promote_options="permissive")
-        )
+        joined = replace(joined, columns=end_to_end([each.columns for each in rest]))
     return joined

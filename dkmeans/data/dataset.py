@@ -202,6 +202,7 @@ class Data:
         """The partition into the regions of `grid`."""
         if keep and self.column_names is None:
             raise ValueError("Only a table has columns to keep, and this input is an array.")
+        keep = tuple(map(str, keep))  # A dataframe's columns may go by numbers.
         find(keep, self.column_names or (), "column")
         given = {"sample_weight": weights, "labels": labels}
         opened = [companions.open_companion(value, name, self) for name, value in given.items()]

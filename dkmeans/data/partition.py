@@ -107,8 +107,9 @@ def make_block(
     block = Block(rows, region, present)
     if keep:
         from dkmeans.data.cells import as_arrow
+        from dkmeans.data.kept import without_views
 
-        block = replace(block, columns=as_arrow(box, keep))
+        block = replace(block, columns=without_views(as_arrow(box, keep)))
     if labels is not None:
         block = replace(block, labels=unmasked(by_row(labels)))
     if weights is not None:
@@ -127,5 +128,6 @@ def _check_weights(block: Block) -> None:
     weights = block.weights
     if weights is not None and len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
         row = int(np.argmin(np.isfinite(weights) & (weights >= 0)))
-        problem = f" must be finite and not negative, but is {weights[row]} at {block.locate(row)}."
+        value = "missing (nan)" if np.isnan(weights[row]) else weights[row]
+        problem = f" must be finite and not negative, but is {value} at {block.locate(row)}."
         raise ParameterError(Parameter("sample_weight"), problem)

@@ -49,8 +49,8 @@ class Georeference:
 
 def map_dims(array: "xr.DataArray") -> tuple[Hashable, Hashable] | None:
     """The dimensions y and x, if their names or attributes say which they are."""
-    y = next((dim for dim in array.dims if _words(array, dim) & {"y", *_LATITUDES}), None)
-    x = next((dim for dim in array.dims if _words(array, dim) & {"x", *_LONGITUDES}), None)
+    y = next((dim for dim in array.dims if _words(array, dim) & {"y", "northing", *_LATITUDES}), None)
+    x = next((dim for dim in array.dims if _words(array, dim) & {"x", "easting", *_LONGITUDES}), None)
     return None if x is None or y is None or x == y else (y, x)
 
 
@@ -61,7 +61,8 @@ def _words(array: "xr.DataArray", dim: Hashable) -> set[str]:
 def georeference(grid: "xr.DataArray") -> Georeference:
     """Read it from the coordinates of a map. Latitude and longitude without a CRS are taken as WGS 84."""
     require("rioxarray", "xarray")
-    if (dims := map_dims(grid)) is None:
+    # A map with a CRS lies along its last two dimensions, whatever they are called.
+    if (dims := map_dims(grid) or (grid.dims[-2:] if grid.ndim > 1 and grid.rio.crs else None)) is None:
         return Georeference((grid.ndim - 2, grid.ndim - 1))
     y, x = dims
     axes, raster = (grid.dims.index(y), grid.dims.index(x)), grid.rio

@@ -88,6 +88,8 @@ def _coordinate(variable: "xr.Variable") -> Variable:
     coders = require("xarray.coders", "xarray")
     variable = variable.to_base_variable()
     variable.encoding = {}
+    if getattr(variable.dtype, "tz", None):  # CF's times are in UTC.
+        variable = variable.copy(data=np.asarray(variable.data, "datetime64[ns]"))
     for coder in (coders.CFDatetimeCoder(), coders.CFTimedeltaCoder()):
         variable = coder.encode(variable)
     values = variable.values if variable.chunks is None else variable.data

@@ -7,7 +7,7 @@ bucket reads its part of every piece, and writes the files of its clusters. Rows
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -92,6 +92,8 @@ class Regrouping:
 
 def regroup(pieces: Pieces[Piece], target: Target, distances: bool, watch: Watch, k: int) -> None:
     """Write the folders `label=0` to `label=k-1`, and `label=-1` for rows that are left out."""
+    from dkmeans.data.kept import common_schema
+
     n_buckets = max(min(k + 1, len(pieces.keys), _MOST_BUCKETS), math.ceil((k + 1) / _MOST_CLUSTERS_A_BUCKET))
     asides: dict[int, Aside] = {}
 
@@ -104,16 +106,11 @@ def regroup(pieces: Pieces[Piece], target: Target, distances: bool, watch: Watch
             job = Regrouping(workspace, folder, distances, np.arange(n_buckets + 1) * (k + 1) // n_buckets - 1)
             workspace.each(job.put_aside, pieces, note)
             offsets = np.array([asides[number].offsets for number in range(len(asides))])
-            schema = _common_schema([aside.schema for aside in asides.values()])
+            schema = common_schema([aside.schema for aside in asides.values()])
             write = functools.partial(job.write_bucket, schema, asides[0].label_column, int(offsets.max()))
             spans = (offsets[:, bucket : bucket + 2] for bucket in range(n_buckets))
             workspace.each(write, Pieces.of(spans, pieces.lazy), ignore)
         mark_folder(folder)
-
-
-def _common_schema(schemas: Sequence["pa.Schema"]) -> "pa.Schema":
-    """A column of a dataframe that holds only nulls in one piece has no type there."""
-    return require("pyarrow", "tables").unify_schemas(schemas, promote_options="permissive")
 
 
 def _cut_by_label(table: "pa.Table", column: int, edges: np.ndarray) -> list["pa.Table"]:

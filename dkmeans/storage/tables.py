@@ -53,11 +53,31 @@ def parquet_writer(path: str | Path, schema: "pa.Schema") -> Iterator["pq.Parque
 
 
 def write_parquet(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
+    """If a piece needs wider types than those before it, as text after nulls does, these are written again."""
+    from dkmeans.data.kept import common_schema
+
     tables = (as_table(piece, distances) for piece in pieces)
-    first = next(tables)
-    with parquet_writer(folder / LABELS, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table.cast(first.schema))
+    table, path = next(tables), folder / LABELS
+    schema = table.schema
+    earlier: Iterable[pa.Table] = ()
+    for attempt in itertools.count():
+        with parquet_writer(path, schema) as writer:
+            for each in itertools.chain(earlier, [table]):
+                writer.write_table(each.cast(schema))
+            for table in tables:
+                if (wider := common_schema([schema, table.schema])) != schema:
+                    break
+                writer.write_table(table.cast(schema))
+            else:
+                return
+        schema, earlier = wider, _drained(path.rename(folder / str(attempt)))
+
+
+def _drained(path: Path) -> Iterator["pa.Table"]:
+    """The row groups of a file, which is then removed."""
+    with require("pyarrow.parquet", "tables").ParquetFile(path) as file:
+        yield from map(file.read_row_group, range(file.num_row_groups))
+    path.unlink()
 
 
 def write_csv(distances: bool, folder: Path, pieces: Iterable[Piece]) -> None:
@@ -90,16 +110,24 @@ def _unused(name: str, taken: Collection[object]) -> str:
 def _without_formulas(table: "pa.Table") -> "pa.Table":
     arrow = require("pyarrow", "tables")
     check_csv(table.schema)
-    return arrow.table([_as_text(column) for column in table.columns], list(map(as_plain_text, table.column_names)))
+    names = table.column_names
+    return arrow.table([_as_text(name, table[name]) for name in names], list(map(as_plain_text, names)))
 
 
-def _as_text(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
+def _as_text(name: str, column: "pa.ChunkedArray") -> "pa.ChunkedArray":
     """`as_plain_text` of each cell."""
     arrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
     if arrow.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if isinstance(column.type, arrow.BaseExtensionType) or arrow.types.is_duration(column.type):
+        # Arrow cannot write UUIDs or periods, and writes a duration as a number without its unit.
+        cells = arrow.table([column], [name]).to_pandas()[name].map(str, na_action="ignore")
+        column = arrow.array(cells.astype(object), arrow.string(), from_pandas=True)
     if not any(word in str(column.type) for word in ("string", "binary")):
         return column
-    column = column.cast(arrow.large_string())
+    try:
+        column = column.cast(arrow.large_string())
+    except arrow.ArrowInvalid:
+        raise ValueError(f"A CSV file cannot hold the bytes of column {name!r}; write .parquet.") from None
     escaped = compute.replace_substring_regex(column, _FORMULA, r"'\0")
     return compute.if_else(compute.match_substring_regex(column, _NUMBER), column, escaped)

@@ -34,10 +34,16 @@ def from_dask(frame: "dd.DataFrame") -> Table:
 
 
 def _table(frame: "pd.DataFrame | dd.DataFrame", scan: Callable, rows: Callable) -> Table:
-    labels = frame.columns.tolist()
-    dtypes = list(map(_dtype, labels, frame.dtypes.tolist(), strict=True))
-    named = all(isinstance(label, str) for label in labels)
-    return Table(tuple(map(str, labels)), dtypes, scan, rows, index=frozenset({SAVED_INDEX}), named=named, frame=frame)
+    """The named levels of the index are columns too, as they are in Parquet, so that ids can be kept."""
+    labels, index = frame.columns.tolist(), getattr(frame, "_meta", frame).index
+    named, own = all(isinstance(label, str) for label in labels), tuple(map(str, labels))
+    levels = [
+        name for name in index.names if isinstance(name, str) and name not in own and index.names.count(name) == 1
+    ]
+    levels = levels if frame.columns.nlevels == 1 else []
+    kinds = [*frame.dtypes.tolist(), *(index[:0].get_level_values(name).dtype for name in levels)]
+    dtypes = list(map(_dtype, [*labels, *levels], kinds, strict=True))
+    return Table((*own, *levels), dtypes, scan, rows, index=frozenset({SAVED_INDEX, *levels}), named=named, frame=frame)
 
 
 def _dtype(label: object, dtype: object) -> np.dtype | None:
@@ -54,12 +60,19 @@ def _dtype(label: object, dtype: object) -> np.dtype | None:
 def _pick(frame: "pd.DataFrame | dd.DataFrame", names: Names) -> "pd.DataFrame | dd.DataFrame":
     own = frame.columns.tolist()
     labels = dict(zip(map(str, own), own, strict=True))
-    wanted = [labels[name] for name in names]
+    wanted = [labels.get(name, name) for name in names]
+    if levels := [name for name in names if name not in labels]:
+        add = partial(_with_levels, levels)
+        frame = add(frame) if isinstance(frame, pd.DataFrame) else frame.map_partitions(add, meta=add(frame._meta))
     return frame if wanted == own else frame[wanted]
 
 
+def _with_levels(names: list[str], frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{name: frame.index.get_level_values(name) for name in names})
+
+
 def _scan(frame: pd.DataFrame, names: Names) -> Iterator[pa.Table]:
-    return (as_arrow(frame.iloc[rows], names) for rows in slices_from_top(len(frame)))
+    return (as_arrow(_pick(frame.iloc[rows], names), names) for rows in slices_from_top(len(frame)))
 
 
 def _rows(frame: pd.DataFrame, columns: Sequence[Column], beside: Names) -> Source:
