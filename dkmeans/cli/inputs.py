@@ -1,5 +1,6 @@
 """From arguments to the data, the estimator's parameters and the targets, for every command."""
 
+import re
 from argparse import Namespace
 from contextlib import AbstractContextManager, suppress
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ import numpy as np
 
 from dkmeans.cli.terminal import Summary
 from dkmeans.data import Data, listing, match, open_like, read_array
+from dkmeans.data.formats import discover
 from dkmeans.data.formats.folders import matching
 from dkmeans.data.location import Location
 from dkmeans.estimators import load_model
@@ -46,6 +48,8 @@ def _source(args: Namespace) -> str | list[str] | dict[str, str]:
     if not args.stack:
         return args.input if len(args.input) > 1 else args.input[0]
     paths = _paths(args)
+    if len(paths) == 1 and isinstance(files := discover(paths[0], args.storage_options)[0], list):  # a folder
+        paths = files
     named = dict(
         zip(_own_words([PurePosixPath(str(Location.of(path, None))).stem for path in paths]), paths, strict=True)
     )
@@ -64,13 +68,14 @@ def _own_words(stems: list[str]) -> list[str]:
 
     >>> _own_words(["T33_20240101_B04_10m", "T33_20240101_B08_10m"])
     ['B04', 'B08']
+    >>> _own_words(["HLS.S30.2024153.v2.0.B04", "HLS.S30.2024153.v2.0.B8A"])
+    ['B04', 'B8A']
     """
-    words = [stem.split("_") for stem in stems]
-    for end in 0, -1:
+    words = [re.split(r"([_.])", stem) for stem in stems]  # with the marks between them
+    for end, rest in (0, np.s_[2:]), (-1, np.s_[:-2]):
         while len(words) > 1 and min(map(len, words)) > 1 and len({each[end] for each in words}) == 1:
-            for each in words:
-                each.pop(end)
-    return ["_".join(each) for each in words]
+            words = [each[rest] for each in words]
+    return ["".join(each) for each in words]
 
 
 def running_where(args: Namespace) -> AbstractContextManager[object]:

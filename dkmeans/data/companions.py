@@ -100,7 +100,23 @@ def _one_value_a_cell(values: object, name: str, storage_options: dict | None = 
         raise TypeError("Weights and labels must be a single array or column.")
     if any(encoding.packed for encoding in origin.encodings):
         raise ParameterError(Parameter(name), " cannot be packed with a scale and offset. Decode it first.")
-    return origin.band(0) if origin.default is not None and origin.source.shape[origin.default] == 1 else origin
+    cube = origin.band(0) if origin.default is not None and origin.source.shape[origin.default] == 1 else origin
+    # 0 and 1 are the fill values of masks and of `zarr.ones`, and are meant as weights.
+    marks = [mark for each in cube.encodings for mark in each.marks(None) if mark == mark and mark not in (0, 1)]
+    if not marks or name != "sample_weight":
+        return cube
+    source = cube.source.counted()
+    box = partial(_unmarked_later, source, marks)
+    return replace(cube, source=replace(source, dtype=np.dtype(float), box=box, reader=None))
+
+
+def _unmarked_later(source: Source, marks: list[float], box: Box) -> Task:
+    return Task(None, _unmarked, source.box(box), marks)
+
+
+def _unmarked(weights: np.ndarray, marks: list[float]) -> np.ndarray:
+    """With NaN for nodata, which would else be a weight such as 65535."""
+    return np.where(np.isin(weights, marks), np.nan, np.ma.filled(weights.astype(float), np.nan))
 
 
 def side_by_side(labels_true: object, labels_pred: object) -> tuple[Cube, Source]:

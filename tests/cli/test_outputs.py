@@ -65,6 +65,28 @@ def test_several_scenes_give_a_map_each(run):
     assert np.load("maps.npy/july.distance.npy")[0].tolist() == pytest.approx([1 / 3, 1 / 3, 2 / 3])
 
 
+def test_a_folder_of_bands_is_stacked(run):
+    for day, bands in {"153": (BAND, BAND // 2), "183": (BAND[::-1], BAND[::-1] // 2)}.items():
+        os.mkdir(day)
+        for name, band in zip(["B04", "B8A"], bands, strict=True):
+            write_scene(f"{day}/HLS.{day}.v2.0.{name}.tif", band)
+    run("fit 153 --stack -k 2 --seed 0 -o r.zarr")
+    assert list(load_model("r.zarr").feature_names_in_) == ["B04", "B8A"]
+    run("predict r.zarr 183 --stack -o map.npy")
+    assert_array_equal(np.load("map.npy"), [[0, 0, 1, -1], [-1, 0, 0, 1]])
+
+
+def test_nodata_is_no_weight(run, capsys):
+    write_scene("scene.tif", BAND)
+    for name, weights in {"fine.tif": np.where(BAND, 2, 255), "holed.tif": np.where(BAND == 50, 255, 2)}.items():
+        with rasterio.open(name, "w", "GTiff", 4, 2, 1, dtype="uint8", nodata=255, **GRID) as file:
+            file.write(weights[None])
+    run("fit scene.tif -k 2 --weights fine.tif -o r.zarr --report classes.csv")
+    assert pd.read_csv("classes.csv").weight.tolist() == [8, 4]
+    assert main(["fit", "scene.tif", "-k", "2", "--weights", "holed.tif", "-o", "other.zarr"]) == 1
+    assert "missing (nan) at position (0, 3)" in capsys.readouterr().err
+
+
 def test_stacked_bands_are_named_by_what_tells_their_files_apart(run):
     for day in "0601", "0701":
         write_scene(f"S2_{day}_B04_10m.tif", BAND)
