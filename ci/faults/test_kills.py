@@ -35,7 +35,7 @@ def disturbed_job(cluster, client, store, output, seed):
     model = KMeans(**FIT, random_state=seed, callback=strike).fit(store)
     client.wait_for_workers(2)
     cluster.set_trap("label")
-    write_labels(LabelMap.of(model.labels_), Target(output))
+    write_labels(LabelMap(model.labels_), Target(output))
     assert not cluster.traps_left()
     return model
 

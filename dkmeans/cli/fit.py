@@ -117,7 +117,7 @@ def _describe_model(model: CenterModel, result: Target, as_json: bool) -> Summar
     lines = {
         "clusters": f"{model.n_clusters}, of sizes {listing(model.cluster_sizes_.tolist(), str)}",
         "inertia": f"{model.inertia_:.8g}",
-        "iterations": f"{model.n_iter_}, {ending}; {model.n_passes_} passes over the data",
+        "iterations": f"{model.n_iter_}, {ending}; {model.n_passes_} pass{'es' * (model.n_passes_ != 1)} over the data",
         "output": str(result),
     }
     figures = strict_json.encode(fitted_attributes(model)) if as_json else {}  # Large centers take long.

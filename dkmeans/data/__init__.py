@@ -8,7 +8,7 @@ from dkmeans.data.block import NO_LABEL, Block, Region
 from dkmeans.data.companions import read_array
 from dkmeans.data.dataset import Data
 from dkmeans.data.matching import match
-from dkmeans.data.opening import open_data, open_like, reopen
+from dkmeans.data.opening import open_data, open_like
 from dkmeans.data.partition import Partition
 from dkmeans.data.schema import FeatureSchema, listing
 
@@ -24,5 +24,4 @@ __all__ = [
     "open_data",
     "open_like",
     "read_array",
-    "reopen",
 ]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def fresh(label: str) -> str:
     """A name that no earlier graph has used, so that a cluster never serves a stale result."""
-    return f"dkmeans-{label}-{uuid.uuid4().hex}"
+    return f"{label.strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
 
 
 def graph_of(collections: Iterable) -> dict:

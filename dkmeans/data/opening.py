@@ -58,11 +58,6 @@ def open_data(
     return open_like(None, source, features=features, nodata=nodata, storage_options=storage_options, csv=csv)
 
 
-def reopen(source: object, training: FeatureSchema) -> Data:
-    """Open `source` as a model's training data was opened, except where the caller has said otherwise."""
-    return open_like(training, source)
-
-
 def open_like(
     training: FeatureSchema | None,
     source: object,

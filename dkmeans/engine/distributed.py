@@ -13,6 +13,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Future
 
 from dkmeans.data import Partition
+from dkmeans.data.graphs import fresh
 from dkmeans.engine import graphs
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.keeping import KeptShards
@@ -81,7 +82,7 @@ class ClusterBackend:
         if not shards:
             return self._start_unpinned(work, node, numbers)
         inline = self._job.center_bytes < _INLINE_CENTER_BYTES
-        shared, name, tasks = DataNode(None, work) if inline else node.ref(), graphs.fresh(work.name), []
+        shared, name, tasks = DataNode(None, work) if inline else node.ref(), fresh(work.name), []
         homes: dict[Hashable, str] = {}
         for n, (home, kept) in enumerate(shards):
             loads = [self._blocks.load(number) for number in numbers[n :: len(shards)]]

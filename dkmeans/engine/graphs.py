@@ -3,7 +3,6 @@
 import copy
 import functools
 import itertools
-import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,14 +10,10 @@ import numpy as np
 from dask.task_spec import DataNode, GraphNode, List, Task
 
 from dkmeans.data import Block, Partition
+from dkmeans.data.graphs import fresh
 from dkmeans.engine.blocks import Blocks, Graph
 from dkmeans.engine.shard import Output, Work, add_up_copying, lay_out, run_block, run_shard, split
 from dkmeans.engine.state import BlockState
-
-
-def fresh(label: str) -> str:
-    """A key of its own for every graph, so that no result of an earlier one is ever served."""
-    return f"{label.strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
 
 
 def by_key(nodes: Sequence[GraphNode]) -> Graph:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dask.task_spec import GraphNode, List, Task, TaskRef
 from distributed import Future
 
+from dkmeans.data.graphs import fresh
 from dkmeans.engine import graphs
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.plan import Plan
@@ -101,7 +102,7 @@ class KeptShards:
 
     def _compute(self, numbers: Sequence[int], plan: Plan) -> dict[int, Future]:
         """Blocks that come from a graph are made wherever Dask finds their chunks."""
-        name = graphs.fresh("load")
+        name = fresh("load")
         loads = [self._blocks.load(number, plan.max_runs, (name, number)) for number in numbers]
         graph, keys = self._blocks.graph | graphs.by_key(loads), [load.key for load in loads]
         return dict(zip(numbers, self._scheduler.submit(graph, keys, None, self._blocks.annotations), strict=True))
@@ -120,7 +121,7 @@ class KeptShards:
     def _submit(
         self, shards: Sequence[tuple[str, Sequence[int]]], sources: Mapping[int, GraphNode | TaskRef]
     ) -> list[KeptShard]:
-        name = graphs.fresh("load")
+        name = fresh("load")
         tasks = [Task((name, n), list, List(*(sources[at] for at in own))) for n, (_, own) in enumerate(shards)]
         homes: dict[Hashable, str] = {task.key: worker for task, (worker, _) in zip(tasks, shards, strict=True)}
         futures = self._scheduler.submit(graphs.by_key(tasks), list(homes), homes)

@@ -11,6 +11,7 @@ import numpy as np
 from dask.task_spec import DataNode
 
 from dkmeans.data import Block, Partition, Region
+from dkmeans.data.graphs import fresh
 from dkmeans.engine import graphs
 from dkmeans.engine.blocks import Blocks
 from dkmeans.engine.machine import Machine, local_threads
@@ -76,7 +77,7 @@ class LocalBackend:
 
     def _fetch(self, numbers: Sequence[int]) -> None:
         if self._get and (absent := [number for number in numbers if number not in self._kept]):
-            name = graphs.fresh("load")
+            name = fresh("load")
             loads = [self._blocks.load(number, self._plan.max_runs, (name, number)) for number in absent]
             found = self._get(self._blocks.graph | graphs.by_key(loads), [load.key for load in loads])
             self._kept.update(zip(absent, found, strict=True))
@@ -102,7 +103,7 @@ class LocalBackend:
 
         def write(number: int) -> None:
             if self._get and number not in self._kept:
-                load = self._blocks.load(number, key=graphs.fresh("load"))
+                load = self._blocks.load(number, key=fresh("load"))
                 (block,) = self._get(self._blocks.graph | {load.key: load}, [load.key])
             else:
                 block = self._load(number)

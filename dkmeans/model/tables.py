@@ -11,6 +11,7 @@ from dask.task_spec import Task, TaskRef
 from dkmeans.algorithms.inspecting import Labeller
 from dkmeans.data import NO_LABEL, Data
 from dkmeans.data.formats import is_a
+from dkmeans.data.graphs import fresh
 from dkmeans.engine import BlockState, Output, graphs
 from dkmeans.extras import require
 from dkmeans.model import labelling
@@ -59,8 +60,9 @@ def assign(model: Model, data: Data, memory_limit: int | str, distances: bool, n
     if data.column_names is None:
         raise TypeError("assign takes a table. For an array or a cube, use predict or nearest.")
     wanted, table = WantedResults.of(model, data, n, distances), data.table
-    if data.lazy and not is_a(table, "dask.dataframe", "DataFrame"):
-        return _as_dask_frame(model, data, memory_limit, wanted)
+    if table is None or (data.lazy and not is_a(table, "dask.dataframe", "DataFrame")):
+        frame = _as_dask_frame(model, data, memory_limit, wanted)
+        return frame if data.lazy else frame.compute(scheduler="threads")
     blank = result_columns(wanted.blank(), distances, wanted.table_columns)
     outputs = {name: Output(each.dtype, NO_LABEL if each.dtype.kind == "i" else np.nan) for name, each in blank.items()}
     with labelling.rows_for(model, data, memory_limit, output_bytes=labelling.BYTES_A_RANK * (n or 1)) as rows:
@@ -115,10 +117,10 @@ def _with_columns(table: PerRow, columns: dict[str, PerRow]) -> PerRow:
 
 def _as_dask_frame(model: Model, data: Data, memory_limit: int | str, wanted: WantedResults) -> "dd.DataFrame":
     keep = data.column_names or ()
-    found, name = pieces(model, data, memory_limit, wanted, keep), graphs.fresh("assign")
+    found, name = pieces(model, data, memory_limit, wanted, keep), fresh("assign")
     tasks = [Task((name, n), _as_frame, TaskRef(key), wanted.distances) for n, key in enumerate(found.keys)]
-    sample = first_rows(data, keep)
-    assert sample is not None
+    if (sample := first_rows(data, keep)) is None:
+        raise TypeError("assign takes one Dask dataframe. Join several with dask.dataframe.concat.")
     meta = _as_frame(Piece((slice(0, 0),), wanted.blank(), sample[:0]), wanted.distances)
     graph, divisions = found.graph | graphs.by_key(tasks), (None,) * (len(tasks) + 1)
     return require("dask.dataframe", "tables").from_graph(
@@ -127,6 +129,17 @@ def _as_dask_frame(model: Model, data: Data, memory_limit: int | str, wanted: Wa
 
 
 def _as_frame(piece: Piece, distances: bool) -> "pd.DataFrame":
-    """Its index is the rows' positions. Whole numbers among nulls stay objects, as floats would round long ids."""
-    frame = as_table(piece, distances).to_pandas(integer_object_nulls=True)
+    """Its index is the rows' positions."""
+    frame = as_table(piece, distances).to_pandas(types_mapper=_pandas_dtype)
     return frame.set_axis(range(piece.box[0].start, piece.box[0].stop))
+
+
+def _pandas_dtype(kind: "pa.DataType") -> "pd.ArrowDtype | None":
+    """Columns that pandas would hold as objects stay in Arrow, as Dask takes objects for text.
+
+    So do whole numbers, which a null would turn to floats; but not int32, which floats hold and the labels have.
+    """
+    types = require("pyarrow", "tables").types
+    text = types.is_string(kind) or types.is_large_string(kind) or types.is_dictionary(kind)
+    usual = text or types.is_floating(kind) or types.is_int32(kind) or types.is_timestamp(kind)
+    return None if usual else require("pandas", "tables").ArrowDtype(kind)

@@ -39,11 +39,6 @@ class LabelMap:
     writes_distances: bool = False  # if not, they are only tallied
     n_clusters: int = np.iinfo(np.int32).max  # at most
 
-    @classmethod
-    def of(cls, labels: Any) -> "LabelMap":
-        """Labels alone, as `predict` returns them for a NumPy, Dask or xarray array."""
-        return cls(labels.data, grid=labels) if hasattr(labels, "coords") else cls(labels)
-
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(int, self.labels.shape[: self.labels.ndim - self.ranked]))

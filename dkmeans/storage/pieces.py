@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,6 +10,8 @@ import numpy as np
 from dask.core import flatten
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
+
+from dkmeans.data.graphs import fresh
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -54,7 +55,7 @@ class Pieces[T]:
 
     @classmethod
     def of(cls, items: Iterable[T], lazy: bool) -> "Pieces[T]":
-        name = f"item-{uuid.uuid4().hex}"
+        name = fresh("item")
         graph: dict[Key, object] = {(name, n): DataNode((name, n), item) for n, item in enumerate(items)}
         return cls(graph, list(graph), lazy)
 
@@ -122,7 +123,7 @@ def cut(arrays: Mapping[str, Array], chunk: tuple[int, ...]) -> Pieces[Piece]:
             values = values.rechunk((*chunk, *values.shape[len(chunk) :]), threshold=2**31, method="tasks")
             graph |= values.__dask_graph__()
             parts.append([TaskRef(key) for key in flatten(values.__dask_keys__())])
-    name = f"piece-{uuid.uuid4().hex}"
+    name = fresh("piece")
     tasks = [Task((name, n), _piece, tuple(arrays), *own) for n, own in enumerate(zip(boxes, *parts, strict=False))]
     return Pieces(graph | {task.key: task for task in tasks}, [task.key for task in tasks], lazy=bool(graph))
 

@@ -18,6 +18,7 @@ from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
+from dkmeans.data.graphs import fresh
 from dkmeans.data.location import Location
 from dkmeans.engine.machine import local_threads
 from dkmeans.engine.opening import cluster_of, current_scheduler
@@ -114,7 +115,7 @@ class Workspace:
         """Write the pieces that are `left` in one graph, and strike out each that is done."""
         from distributed import as_completed
 
-        name = f"write-{uuid.uuid4().hex}"
+        name = fresh("write")
         tasks = {(name, n): Task((name, n), self._write_if_seen, write, n, TaskRef(key)) for n, key in left.items()}
         futures = cluster.submit(pieces.graph | tasks, list(tasks))
         try:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from dkmeans.data import FeatureSchema, open_data, reopen
+from dkmeans.data import FeatureSchema, open_data, open_like
 
 FORMS = {
     "c": lambda X: X,
@@ -140,11 +140,11 @@ def test_a_lazy_map_outlives_a_persisted_input(client, cube):
 
 
 def test_a_remembered_axis_applies_only_to_its_kind_of_input(rows, cube, pixels):
-    assert_array_equal(rows(reopen(cube, FeatureSchema(0, -9999, map_ndim=2))), pixels)
-    assert_array_equal(rows(reopen(pixels[:3], FeatureSchema(0, -9999, map_ndim=2))), pixels[:3])
-    assert_array_equal(rows(reopen(pixels.T, FeatureSchema(0, None, map_ndim=1))), pixels)
+    assert_array_equal(rows(open_like(FeatureSchema(0, -9999, map_ndim=2), cube)), pixels)
+    assert_array_equal(rows(open_like(FeatureSchema(0, -9999, map_ndim=2), pixels[:3])), pixels[:3])
+    assert_array_equal(rows(open_like(FeatureSchema(0, None, map_ndim=1), pixels.T)), pixels)
     told = open_data(np.moveaxis(cube, 0, 2), features=2)
-    assert_array_equal(rows(reopen(told, FeatureSchema(0, -9999, map_ndim=2))), pixels)
+    assert_array_equal(rows(open_like(FeatureSchema(0, -9999, map_ndim=2), told)), pixels)
 
 
 @pytest.mark.parametrize(

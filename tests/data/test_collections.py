@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dkmeans import KMeans, metrics
-from dkmeans.data import open_data, reopen
+from dkmeans.data import open_data, open_like
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning"),
@@ -167,14 +167,14 @@ def test_a_dict_gives_a_feature_an_entry(rows, bands, cube, pixels):
     data = open_data(bands)
     assert (data.feature_names, data.grid.rio.crs, len(data.locations)) == (tuple(bands), "EPSG:32633", 3)
     assert_array_equal(rows(data, 100), pixels)
-    assert_array_equal(rows(reopen(dict(reversed(bands.items())), data.schema), 100), pixels)
+    assert_array_equal(rows(open_like(data.schema, dict(reversed(bands.items()))), 100), pixels)
     assert_array_equal(rows([bands, dict(reversed(bands.items()))], 500), np.r_[pixels, pixels])
     assert_array_equal(rows(open_data(dict(zip(bands, cube, strict=True)), nodata=-9999), 100), pixels)
     mixed = open_data({"first": raster(cube[:2], _FillValue=-9999), "blue": bands["blue"]})
     assert mixed.feature_names == ("first_1", "first_2", "blue")
     assert_array_equal(rows(mixed, 100), pixels)
     with pytest.raises(ValueError, match="no variable 'blue'"):
-        reopen({"red": bands["red"], "green": bands["green"]}, data.schema)
+        open_like(data.schema, {"red": bands["red"], "green": bands["green"]})
 
 
 @pytest.mark.parametrize(

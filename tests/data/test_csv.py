@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dkmeans.cli import main
-from dkmeans.data import open_data, reopen
+from dkmeans.data import open_data, open_like
 
 CLEAN = "a,b\n1.5,2\n3,4\n5,6\n"
 
@@ -99,7 +99,7 @@ def test_the_option_settles_whether_a_line_of_numbers_is_a_header(rows, tmp_path
         open_data(path)
     assert_array_equal(rows(open_data(path, csv={"header": True})), X)
     assert_array_equal(rows(open_data(path, csv={"header": False})), [list(names), *X])
-    assert_array_equal(rows(reopen(path, open_data(path, csv={"header": True}).schema)), X)
+    assert_array_equal(rows(open_like(open_data(path, csv={"header": True}).schema, path)), X)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dkmeans import KMeans, load_model
 from dkmeans.cli import main
-from dkmeans.data import FeatureSchema, open_data, reopen
+from dkmeans.data import FeatureSchema, open_data, open_like
 
 PROFILE = ["time", "band"]
 
@@ -42,7 +42,7 @@ def test_dimensions_are_flattened_in_the_order_listed(rows, tmp_path, series, fe
         source, given = series.values, list(series.get_axis_num(features))
     data = open_data(source, features=given)
     assert_array_equal(rows(data, 8), flat(series, features))
-    assert_array_equal(rows(reopen(source, data.schema), 8), flat(series, features))
+    assert_array_equal(rows(open_like(data.schema, source), 8), flat(series, features))
 
 
 @pytest.mark.parametrize("features", ["time", ["variable", "time"], ["red", "nir", "time"], ["time", "red", "nir"]])
@@ -54,9 +54,9 @@ def test_variables_are_crossed_with_a_dimension(rows, series, features):
     dataset.nir.encoding["dtype"] = float
     data, expected = open_data(dataset, features=features), flat(series, PROFILE[:: 1 if features[0] == "time" else -1])
     assert_array_equal(rows(data), expected)
-    assert_array_equal(rows(reopen(dataset[["nir", "red"]].isel(time=[2, 0, 1]), data.schema)), expected)
+    assert_array_equal(rows(open_like(data.schema, dataset[["nir", "red"]].isel(time=[2, 0, 1]))), expected)
     with pytest.raises(ValueError, match="no variable 'nir'"):
-        reopen(dataset[["red", "height"]], data.schema)
+        open_like(data.schema, dataset[["red", "height"]])
 
 
 def test_a_stored_schema_matches_by_coordinates(rows, series):
@@ -66,15 +66,15 @@ def test_a_stored_schema_matches_by_coordinates(rows, series):
     turned = series.isel(time=[1, 2, 0], band=[1, 0]).transpose("lat", "band", "lon", "time")
     unlabelled = series.drop_vars("time").isel(band=[1, 0])
     for source in turned, unlabelled, series.stack(p=["band", "time"]), flat(series, PROFILE):
-        assert_array_equal(rows(reopen(source, schema)), flat(series, PROFILE))
+        assert_array_equal(rows(open_like(schema, source)), flat(series, PROFILE))
     with pytest.raises(ValueError, match="no 'time' of 2020-03-01"):
-        reopen(series[:2], schema)
+        open_like(schema, series[:2])
 
 
 def test_coordinates_may_differ_in_precision(rows, series):
     schema = open_data(series, features=["lat", "lon"]).schema
     single = series.assign_coords(lon=series.lon.astype("f4")).sortby("lon", ascending=False)
-    assert_array_equal(rows(reopen(single, schema)), flat(series, ["lat", "lon"]))
+    assert_array_equal(rows(open_like(schema, single)), flat(series, ["lat", "lon"]))
 
 
 def test_values_by_feature_come_back_labelled(series):

@@ -13,7 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 from numpy.testing import assert_array_equal
 
 from dkmeans import KMeans
-from dkmeans.data import FeatureSchema, open_data, reopen
+from dkmeans.data import FeatureSchema, open_data, open_like
 
 
 @pytest.fixture
@@ -45,9 +45,9 @@ def test_numeric_columns_are_the_features_and_nulls_are_missing(rows, blocks, st
 @pytest.mark.parametrize("form", FORMS)
 def test_columns_are_matched_by_name(rows, stored, frame, expected, form):
     source = stored(form, frame)
-    assert_array_equal(rows(reopen(source, FeatureSchema(names=("b", "a")))), expected[:, ::-1])
+    assert_array_equal(rows(open_like(FeatureSchema(names=("b", "a")), source)), expected[:, ::-1])
     with pytest.raises(ValueError, match="no column 'c'"):
-        reopen(source, FeatureSchema(names=("a", "c")))
+        open_like(FeatureSchema(names=("a", "c")), source)
     with pytest.raises(ValueError, match="'id' is not numeric"):
         open_data(source, features=["a", "id"])
 
@@ -84,7 +84,7 @@ def test_a_column_of_lists_is_a_vector_a_row(rows, stored, X, form):
     with pytest.raises(ValueError, match="features="):
         open_data(source)
     assert_array_equal(rows(open_data(source, features="vector")), X[1:], strict=True)
-    assert_array_equal(rows(reopen(source, FeatureSchema("vector"))), X[1:])
+    assert_array_equal(rows(open_like(FeatureSchema("vector"), source)), X[1:])
     with pytest.raises(ValueError, match="lists of both 2 and 1"):
         rows(stored(form, pd.DataFrame({"vector": [[1.0, 2.0], [3.0]]})))
 
@@ -128,10 +128,10 @@ def test_a_stray_word_does_not_drop_a_column_of_a_dataframe(stored, form, place)
 def test_numbered_columns_are_put_in_order_unless_they_may_only_count(rows):
     frame = pd.DataFrame([[1, 2, 3]], columns=[2019, 2020, 2021])
     training = FeatureSchema(keys=open_data(frame).feature_keys)
-    assert rows(reopen(frame[[2021, 2019, 2020]], training)).tolist() == [[1, 2, 3]]
-    assert rows(reopen(frame.set_axis([7, 5, 6], axis=1), training)).tolist() == [[1, 2, 3]]
+    assert rows(open_like(training, frame[[2021, 2019, 2020]])).tolist() == [[1, 2, 3]]
+    assert rows(open_like(training, frame.set_axis([7, 5, 6], axis=1))).tolist() == [[1, 2, 3]]
     with pytest.raises(ValueError, match="numbered 1, 0, where 0, 1 was expected"):
-        reopen(pd.DataFrame([[1, 2]])[[1, 0]], FeatureSchema(keys=("0", "1")))
+        open_like(FeatureSchema(keys=("0", "1")), pd.DataFrame([[1, 2]])[[1, 0]])
 
 
 def test_a_damaged_parquet_file_is_named(tmp_path):

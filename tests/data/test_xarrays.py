@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dkmeans import KMeans, load_model
-from dkmeans.data import FeatureSchema, open_data, reopen
+from dkmeans.data import FeatureSchema, open_data, open_like
 
 # rioxarray multiplies affine transforms in a way that the affine package warns of.
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning")
@@ -53,23 +53,23 @@ def test_bands_and_variables_are_matched_by_name(rows, scene, pixels):
     shuffled = scene.isel(band=[2, 0, 1])
     variables = xr.Dataset({band: scene.sel(band=band, drop=True) for band in shuffled.band.values.tolist()})
     for source in (shuffled, variables, open_data(shuffled, features="band")):
-        assert_array_equal(rows(reopen(source, NAMED), 100), pixels)
+        assert_array_equal(rows(open_like(NAMED, source), 100), pixels)
     with pytest.raises(ValueError, match="no variable 'green'"):
-        reopen(variables.drop_vars("green"), NAMED)
+        open_like(NAMED, variables.drop_vars("green"))
     with pytest.raises(ValueError, match="no feature 'red'"):
-        reopen(scene.assign_coords(band=["swir", "nir", "tir"]), NAMED)
+        open_like(NAMED, scene.assign_coords(band=["swir", "nir", "tir"]))
 
 
 def test_wavelengths_are_put_in_order(rows, scene, pixels):
     scene = scene.assign_coords(band=[665, 560, 490])
     training = FeatureSchema("band", keys=open_data(scene, features="band").feature_keys, map_ndim=2)
-    assert_array_equal(rows(reopen(scene.sortby("band"), training), 100), pixels)
+    assert_array_equal(rows(open_like(training, scene.sortby("band")), 100), pixels)
 
 
 def test_a_dimension_picks_the_one_variable_that_has_it(rows, scene, pixels):
     dataset = xr.Dataset({"reflectance": scene, "cloud": scene[0].drop_vars("band")})
     assert_array_equal(rows(open_data(dataset, features="band"), 100), pixels)
-    assert_array_equal(rows(reopen(dataset.isel(band=[2, 0, 1]), NAMED), 100), pixels)
+    assert_array_equal(rows(open_like(NAMED, dataset.isel(band=[2, 0, 1])), 100), pixels)
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -125,15 +125,15 @@ def test_the_bands_of_a_geotiff_are_chosen_by_position_and_checked_by_descriptio
     scene[::-1].assign_attrs(long_name=tuple(BANDS[::-1])).rio.to_raster(tmp_path / "bgr.tif")
     training = FeatureSchema(keys=open_data(tmp_path / "rgb.tif").feature_keys, map_ndim=2)
     with pytest.raises(ValueError, match="described as 'blue', 'green', 'red'"):
-        reopen(tmp_path / "bgr.tif", training)
-    assert_array_equal(rows(reopen(open_data(tmp_path / "bgr.tif", features=[2, 1, 0]), training), 600), pixels)
+        open_like(training, tmp_path / "bgr.tif")
+    assert_array_equal(rows(open_like(training, open_data(tmp_path / "bgr.tif", features=[2, 1, 0])), 600), pixels)
     with rioxarray.open_rasterio(tmp_path / "bgr.tif") as opened:
-        assert_array_equal(rows(reopen(opened[::-1], training), 600), pixels)
+        assert_array_equal(rows(open_like(training, opened[::-1]), 600), pixels)
         opened[::-1].rio.to_raster(tmp_path / "stale.tif")
-    assert_array_equal(rows(reopen(open_data(tmp_path / "stale.tif", features=[0, 1, 2]), training), 600), pixels)
+    assert_array_equal(rows(open_like(training, open_data(tmp_path / "stale.tif", features=[0, 1, 2])), 600), pixels)
     with rioxarray.open_rasterio(tmp_path / "rgb.tif") as opened:
-        assert_array_equal(rows(reopen(opened, FeatureSchema([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
-    assert_array_equal(rows(reopen(tmp_path / "rgb.tif", FeatureSchema([2, 0], map_ndim=2)), 600), pixels[:, [2, 0]])
+        assert_array_equal(rows(open_like(FeatureSchema([2, 0], map_ndim=2), opened), 600), pixels[:, [2, 0]])
+    assert_array_equal(rows(open_like(FeatureSchema([2, 0], map_ndim=2), tmp_path / "rgb.tif"), 600), pixels[:, [2, 0]])
 
 
 def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixels):
@@ -146,7 +146,7 @@ def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixel
 @pytest.mark.parametrize("features", [0, "band"])
 def test_bands_with_other_names_are_refused(scene, features):
     with pytest.raises(ValueError, match="no feature 'x'"):
-        reopen(scene.assign_coords(band=list("abc")), FeatureSchema(features, names=("x", "y", "z"), map_ndim=2))
+        open_like(FeatureSchema(features, names=("x", "y", "z"), map_ndim=2), scene.assign_coords(band=list("abc")))
 
 
 def test_a_geotiff_needs_nothing_said(client, rows, tmp_path, scene, pixels):
@@ -264,7 +264,7 @@ def test_an_alpha_band_is_a_mask_and_a_fourth_measurement_is_not(rows, tmp_path)
     with rasterio.open(tmp_path / "rgba.tif", "w", **options) as file:
         file.write(bands)
     assert_array_equal(rows(tmp_path / "rgba.tif", 600), bands[:3, :, 5:].reshape(3, -1).T)
-    four = reopen(tmp_path / "rgba.tif", open_data(tmp_path / "nir.tif").schema)
+    four = open_like(open_data(tmp_path / "nir.tif").schema, tmp_path / "rgba.tif")
     assert_array_equal(rows(four, 600), bands.reshape(4, -1).T)
 
 

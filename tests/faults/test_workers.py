@@ -23,7 +23,7 @@ def test_a_job_outlives_more_deaths_than_dask_allows_a_task(tmp_path):
 
             model = KMeans(**FIT, random_state=0, callback=strike).fit(store)
             cluster.set_trap("label")
-            write_labels(LabelMap.of(model.labels_), Target(output))
+            write_labels(LabelMap(model.labels_), Target(output))
         assert not cluster.traps_left()
     assert_same_fit(model, expected)
     np.testing.assert_array_equal(np.load(output), expected.labels_)

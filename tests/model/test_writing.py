@@ -1,5 +1,7 @@
 """`assign` and `predict_to`."""
 
+import datetime
+import decimal
 import os
 
 import dask.array as da
@@ -76,6 +78,20 @@ def test_assign_of_a_shuffled_frame_or_a_path_is_lazy(shards):
         assert isinstance(found, dd.DataFrame)
         assert_frame_equal(by_code(found.compute()), EXPECTED)
     assert found.compute().index.tolist() == list(range(300))
+
+
+def test_assign_joins_a_list_of_frames():
+    found = MODEL.assign([TABLE[:7], TABLE[7:]])
+    assert_frame_equal(found, EXPECTED[[*TABLE, "label"]], check_dtype=False)
+    with pytest.raises(TypeError, match="concat"):
+        MODEL.assign([dd.from_pandas(TABLE, 2)] * 2)
+
+
+def test_the_frame_of_a_path_is_saved_with_its_types(tmp_path):
+    others = {"day": datetime.date(2020, 1, 2), "price": decimal.Decimal("1.50"), "tags": [["a"]] * len(TABLE)}
+    TABLE.assign(**others).to_parquet(tmp_path / "in.parquet")
+    MODEL.assign(tmp_path / "in.parquet").to_parquet(tmp_path / "out")
+    assert pq.read_table(tmp_path / "out", columns=list(others)).to_pylist()[-1] == others | {"tags": ["a"]}
 
 
 def test_assign_refuses_an_array():

@@ -22,6 +22,10 @@ READERS = {
 }
 
 
+def label_map(labels):
+    return LabelMap(labels.data, grid=labels) if hasattr(labels, "coords") else LabelMap(labels)
+
+
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 10)
@@ -29,7 +33,7 @@ def small_pieces(monkeypatch):
 
 
 def write_labels(labels, target):
-    storage.write_labels(LabelMap.of(labels), target)
+    storage.write_labels(label_map(labels), target)
 
 
 @pytest.mark.parametrize("extension", READERS)
@@ -84,7 +88,7 @@ def test_a_map_keeps_its_coordinates_and_crs(tmp_path, name, engine):
 
 def test_the_inputs_names_give_way_to_the_models(tmp_path):
     labels = xr.DataArray(LABELS, {"feature": LABELS * 2, "centers": 1}, "feature")
-    write_record(Record({}, {"centers": np.ones((2, 3))}), Target(tmp_path / "out"), LabelMap.of(labels))
+    write_record(Record({}, {"centers": np.ones((2, 3))}), Target(tmp_path / "out"), label_map(labels))
     found = xr.open_zarr(tmp_path / "out")
     assert found.centers.shape == (2, 3)
     np.testing.assert_array_equal(found.labels.input_feature, LABELS * 2)
