@@ -35,7 +35,7 @@ def many_workers(setting: Setting) -> Iterator[Row]:
         path = datasets.to_zarr(setting.scratch / f"{workers}-{blocks}", rows, 200)
         options = {"n_workers": workers, "threads_per_worker": 1, "processes": False, "memory_limit": 0}
         with (
-            LocalCluster(**options, **LOOPBACK) as cluster,
+            LocalCluster(**options, protocol="tcp://", **LOOPBACK) as cluster,
             Client(cluster),
             mock.patch("dkmeans.engine.plan.block_rows", return_value=200),
             mock.patch("dkmeans.engine.opening._INLINE_BYTES", 0),

@@ -136,6 +136,20 @@ def test_the_bands_of_a_geotiff_are_chosen_by_position_and_checked_by_descriptio
     assert_array_equal(rows(open_like(FeatureSchema([2, 0], map_ndim=2), tmp_path / "rgb.tif"), 600), pixels[:, [2, 0]])
 
 
+def test_a_large_scene_is_opened_and_laid_out_without_its_pixels(tmp_path):
+    grid = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 0, 0, -30, 0), "width": 9000, "height": 9000}
+    rasterio.open(tmp_path / "x.tif", "w", count=1, dtype="uint8", tiled=True, sparse_ok=True, **grid).close()
+    model = KMeans.from_centers([[0.0, 0.0], [1.0, 1.0]])
+    tracemalloc.start()
+    try:
+        labels = model.predict({"a": tmp_path / "x.tif", "b": tmp_path / "x.tif"})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert labels.shape == (9000, 9000)
+    assert peak < 50e6
+
+
 def test_the_mask_of_a_geotiff_marks_missing_pixels(rows, tmp_path, scene, pixels):
     scene.rio.to_raster(tmp_path / "x.tif")
     with rasterio.open(tmp_path / "x.tif", "r+") as file:

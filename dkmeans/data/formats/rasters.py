@@ -59,7 +59,8 @@ def _cube(file: "rasterio.DatasetReader", reader: partial, bands: list[int], loc
     if grid.is_rectilinear and not grid.b:  # A rotated grid is placed by its transform alone.
         coords["y"] = grid.f + grid.e * (np.arange(file.height) + 0.5)
         coords["x"] = grid.c + grid.a * (np.arange(file.width) + 0.5)
-    array = xr.DataArray(np.broadcast_to(0, shape), coords, ("band", "y", "x")).rio.write_transform(grid, _CRS, True)
+    array = xr.DataArray(np.broadcast_to(0, shape), coords, ("band", "y", "x"))
+    array.rio.write_transform(grid, _CRS, inplace=True)  # A copy would have the size of the scene.
     if file.crs:
         array.rio.write_crs(file.crs, _CRS, inplace=True)
     if any(descriptions := file.descriptions[: len(bands)]) and len(set(descriptions)) > 1:
