@@ -29,7 +29,7 @@ def standardized(transform: Transform, moments: Moments) -> Transform:
 
 
 def _varies(moments: Moments) -> np.ndarray:
-    low, high, needs_float64 = moments.table[[LOWEST, HIGHEST, NEEDS_FLOAT64]]
+    low, high, needs_float64 = map(moments.line, (LOWEST, HIGHEST, NEEDS_FLOAT64))
     # Large whole numbers may fit in float32 by chance. Their differences are real, unless they are stored so.
     in_float32 = (needs_float64 == 0) & ((high - low < 1) | moments.stored_in_float32)
     return high - low > np.where(in_float32, _ROUNDING_32, _ROUNDING_64) * np.maximum(abs(low), abs(high))

@@ -145,14 +145,17 @@ class Decoder:
                 absent, part = np.zeros(cube.shape, bool) if absent is None else absent, cube[:, first:stop]
                 absent[:, first:stop] |= (part < encoding.valid[0]) | (part > encoding.valid[1])
         marks = [] if self._is_clean(cube) else self._marks
-        if self.gaps:
-            cube, absent = self._with_gaps(cube, absent, marks)
-        present = None if absent is None else ~(absent.all(1) if self.gaps else absent.any(1)).ravel()
-        if cube.shape[2] == 1 and present is None and not marks:
+        if cube.shape[2] == 1 and absent is None and not (marks or self.gaps):
             return self._unpacked(cube[:, :, 0]), None
-        from dkmeans.kernels.pack import pack, patterns  # Numba is slow to import, and opening needs none.
+        from dkmeans.kernels.pack import any_present, pack, patterns  # Numba is slow to import, and opening needs none.
 
-        rows, present = pack(cube, patterns([] if self.gaps else marks, cube.dtype), present)
+        present = None
+        if self.gaps:
+            cube, marks = self._with_gaps(cube, absent, marks), []
+            present = any_present(cube != cube)
+        elif absent is not None:
+            present = ~absent.any(1).ravel()
+        rows, present = pack(cube, patterns(marks, cube.dtype), present)
         return self._unpacked(rows), present
 
     def _as_cube(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -183,13 +186,14 @@ class Decoder:
 
     def _with_gaps(
         self, cube: np.ndarray, absent: np.ndarray | None, marks: list[tuple[int, int, set[float]]]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`cube` as floats with NaN in the missing cells, and which cells those are."""
-        absent = cube != cube if absent is None else absent | (cube != cube)
+    ) -> np.ndarray:
+        """`cube` as floats with NaN in the missing cells."""
         for first, stop, own in marks:
-            for mark in own - {math.nan}:
+            for mark in (mark for mark in own if mark == mark):
+                absent = np.zeros(cube.shape, bool) if absent is None else absent
                 absent[:, first:stop] |= cube[:, first:stop] == mark
-        return np.where(absent, self.dtype.type(np.nan), cube).astype(self.dtype, copy=False), absent
+        filled = cube if absent is None else np.where(absent, self.dtype.type(np.nan), cube)
+        return filled.astype(self.dtype, copy=False)
 
     def _unpacked(self, rows: np.ndarray) -> np.ndarray:
         if not any(encoding.packed for _, _, encoding in self.runs):

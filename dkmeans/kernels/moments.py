@@ -4,61 +4,67 @@ Standardized rows that tie must tie under every chunking, and the last bits of t
 So the sums are kept in pairs of floats, a value and its rounding error, and rounded once at the end.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import types
 
-from dkmeans.kernels.jit import jit, jit_part
-from dkmeans.kernels.vector import F64, Vec, call, emitted
+from dkmeans.kernels.jit import jit
+from dkmeans.kernels.vector import F32, F64, Array, Vec, call, emitted, maximum, minimum, where
 
 # The lines of a table with a column for each feature. The three sums are about the pivot, and take two lines each.
 PIVOT, LOWEST, HIGHEST, NEEDS_FLOAT64, WEIGHT, SUM, SQUARES, _LINES = 0, 1, 2, 3, 4, 6, 8, 10
+# Features a step. A table is padded to whole steps.
+_STEP = 8
 
-Pair = tuple[float, float]
+type Pair = tuple[Vec, Vec]
 
 
 @dataclass(frozen=True)
 class Moments:
     size: int
+    n_features: int
     table: np.ndarray
     stored_in_float32: bool
 
     def __add__(self, other: Moments) -> Moments:
         table = self.table.copy()
         _merge(table, other.table)
-        return Moments(self.size + other.size, table, self.stored_in_float32)
+        return replace(self, size=self.size + other.size, table=table)
+
+    def line(self, number: int) -> np.ndarray:
+        return self.table[number, : self.n_features]
 
     @property
     def weights(self) -> np.ndarray:
         """The weight of the rows that have each feature."""
-        return self.table[WEIGHT]
+        return self.line(WEIGHT)
 
     def mean_and_variance(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = np.empty((2, self.table.shape[1]))
         _finish(self.table, mean, variance)
-        return mean, variance
+        return mean[: self.n_features], variance[: self.n_features]
 
 
 def empty_table(n_features: int) -> np.ndarray:
-    table = np.zeros((_LINES, n_features))
+    table = np.zeros((_LINES, n_features + -n_features % _STEP))
     table[LOWEST], table[HIGHEST] = np.inf, -np.inf
     return table
 
 
-@emitted(types.float64)
-def _fused(a: Vec, b: Vec, c: Vec) -> Vec:
-    return call("llvm.fma.f64", F64, a, b, c)
+def _exactly(a: Vec) -> Pair:
+    return a, a.like(0)
 
 
-@jit_part
-def _exact_sum(a: float, b: float) -> Pair:
+def _negated(a: Vec) -> Vec:
+    return a * -1
+
+
+def _exact_sum(a: Vec, b: Vec) -> Pair:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-@jit_part
 def _plus(a: Pair, b: Pair) -> Pair:
     total, error = _exact_sum(a[0], b[0])
     error += a[1] + b[1]
@@ -66,64 +72,84 @@ def _plus(a: Pair, b: Pair) -> Pair:
     return high, error - (high - total)
 
 
-@jit_part
 def _times(a: Pair, b: Pair) -> Pair:
     product = a[0] * b[0]
-    return product, _fused(a[0], b[0], -product) + (a[0] * b[1] + a[1] * b[0])
+    error = call(f"llvm.fma.{product.suffix}", product.raw.type, a[0], b[0], _negated(product))
+    return product, error + (a[0] * b[1] + a[1] * b[0])
 
 
-@jit_part
 def _over(a: Pair, b: Pair) -> Pair:
     quotient = a[0] / b[0]
-    return _exact_sum(quotient, _plus(a, _times((-quotient, 0.0), b))[0] / b[0])
+    return _exact_sum(quotient, _plus(a, _times(_exactly(_negated(quotient)), b))[0] / b[0])
 
 
-@jit_part
-def _pair(table: np.ndarray, line: int, f: int) -> Pair:
-    return table[line, f], table[line + 1, f]
+@dataclass(frozen=True)
+class Columns:
+    """A few adjacent columns of a table, one a lane, in emitted code."""
+
+    table: Array
+    start: Vec
+    lanes: int = _STEP
+
+    def __getitem__(self, line: int) -> Vec:
+        return self.table[line].load(self.start, self.lanes)
+
+    def __setitem__(self, line: int, values: Vec) -> None:
+        self.table[line].store(self.start, values)
+
+    def pair(self, line: int) -> Pair:
+        return self[line], self[line + 1]
+
+    def add(self, line: int, amount: Pair) -> None:
+        self[line], self[line + 1] = _plus(self.pair(line), amount)
+
+    def count(self, values: Vec, weights: Vec) -> None:
+        """Take in one value of each feature. Those whose weight is zero may be NaN."""
+        values = where(weights > 0, values, self[PIVOT])
+        self[PIVOT] = pivot = where(self[WEIGHT] > 0, self[PIVOT], values)  # A real value, or the squares would cancel.
+        deviation = _exact_sum(values, _negated(pivot))
+        weighted = _times(deviation, _exactly(weights))
+        self[LOWEST] = where(weights > 0, minimum(values, self[LOWEST]), self[LOWEST])
+        self[HIGHEST] = where(weights > 0, maximum(values, self[HIGHEST]), self[HIGHEST])
+        self[NEEDS_FLOAT64] = where(values.to(F32).to(F64).differs(values), 1, self[NEEDS_FLOAT64])
+        self.add(WEIGHT, _exactly(weights))
+        self.add(SUM, weighted)
+        self.add(SQUARES, _times(weighted, deviation))
 
 
-@jit_part
-def _add(table: np.ndarray, line: int, f: int, amount: Pair) -> None:
-    table[line, f], table[line + 1, f] = _plus(_pair(table, line, f), amount)
-
-
-@jit_part
-def add_value(table: np.ndarray, f: int, value: float, weight: float) -> None:
-    """Count one value of feature `f`, whose weight is above zero."""
-    pivot = table[PIVOT, f] if table[WEIGHT, f] > 0 else value  # A real value, so that the squares do not cancel.
-    deviation = _exact_sum(value, -pivot)
-    weighted = _times(deviation, (weight, 0.0))
-    table[PIVOT, f] = pivot
-    table[LOWEST, f], table[HIGHEST, f] = min(table[LOWEST, f], value), max(table[HIGHEST, f], value)
-    table[NEEDS_FLOAT64, f] += np.float32(value) != value
-    _add(table, WEIGHT, f, (weight, 0.0))
-    _add(table, SUM, f, weighted)
-    _add(table, SQUARES, f, _times(weighted, deviation))
+@emitted()
+def _merge_columns(table: Array, added: Array, start: Vec) -> None:
+    own, other = Columns(table, start), Columns(added, start)
+    weight = other.pair(WEIGHT)
+    own[PIVOT] = where(own[WEIGHT] > 0, own[PIVOT], other[PIVOT])
+    step = _exact_sum(where(weight[0] > 0, other[PIVOT], own[PIVOT]), _negated(own[PIVOT]))
+    total = _plus(other.pair(SUM), _times(weight, step))
+    own.add(SQUARES, _plus(other.pair(SQUARES), _times(step, _plus(other.pair(SUM), total))))
+    own.add(SUM, total)
+    own.add(WEIGHT, weight)
+    own[LOWEST] = minimum(own[LOWEST], other[LOWEST])
+    for line in HIGHEST, NEEDS_FLOAT64:
+        own[line] = maximum(own[line], other[line])
 
 
 @jit
 def _merge(table: np.ndarray, other: np.ndarray) -> None:
-    for f in range(table.shape[1]):
-        if not table[WEIGHT, f]:
-            table[PIVOT, f] = other[PIVOT, f]
-        if other[WEIGHT, f]:
-            step, weight = _exact_sum(other[PIVOT, f], -table[PIVOT, f]), _pair(other, WEIGHT, f)
-            total = _plus(_pair(other, SUM, f), _times(weight, step))
-            _add(table, SQUARES, f, _plus(_pair(other, SQUARES, f), _times(step, _plus(_pair(other, SUM, f), total))))
-            _add(table, SUM, f, total)
-            _add(table, WEIGHT, f, weight)
-            table[LOWEST, f] = min(table[LOWEST, f], other[LOWEST, f])
-            table[HIGHEST, f] = max(table[HIGHEST, f], other[HIGHEST, f])
-            table[NEEDS_FLOAT64, f] += other[NEEDS_FLOAT64, f]
+    for start in range(0, table.shape[1], _STEP):
+        _merge_columns(table, other, start)
+
+
+@emitted()
+def _finish_columns(table: Array, start: Vec, mean: Array, variance: Array) -> None:
+    own = Columns(table, start)
+    weight, total = own.pair(WEIGHT), own.pair(SUM)
+    high, low = _over(total, weight)
+    squares = _plus(own.pair(SQUARES), _times((_negated(high), _negated(low)), total))
+    # Dividing last makes the mean of symmetric values exactly zero, whatever the pivot.
+    mean.store(start, _over(_plus(_times(_exactly(own[PIVOT]), weight), total), weight)[0])
+    variance.store(start, maximum(high.like(0), _over(squares, weight)[0]))
 
 
 @jit
 def _finish(table: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
-    for f in range(table.shape[1]):
-        weight, total = _pair(table, WEIGHT, f), _pair(table, SUM, f)
-        step = _over(total, weight)
-        squares = _plus(_pair(table, SQUARES, f), _times((-step[0], -step[1]), total))
-        # Dividing last makes the mean of symmetric values exactly zero, whatever the pivot.
-        mean[f] = _over(_plus(_times((table[PIVOT, f], 0.0), weight), total), weight)[0]
-        variance[f] = max(_over(squares, weight)[0], 0.0)
+    for start in range(0, table.shape[1], _STEP):
+        _finish_columns(table, start, mean, variance)

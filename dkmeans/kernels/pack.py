@@ -62,6 +62,24 @@ def pack(cube: np.ndarray, missing: np.ndarray, present: np.ndarray | None) -> t
     return rows.view(cube.dtype), None if count == cells else present
 
 
+def any_present(absent: np.ndarray) -> np.ndarray:
+    """Which cells of a cube have a feature that is not `absent`."""
+    if absent.shape[2] > 1:
+        return ~absent.all(axis=1).ravel()
+    return _any_present(np.ascontiguousarray(absent[:, :, 0]))  # NumPy is slow to reduce short rows.
+
+
+@jit
+def _any_present(absent: np.ndarray) -> np.ndarray:
+    present = np.empty(len(absent), np.bool_)
+    for row in range(len(absent)):
+        lacks_all = True
+        for feature in range(absent.shape[1]):
+            lacks_all &= absent[row, feature]
+        present[row] = not lacks_all
+    return present
+
+
 @jit
 def _strike(bits: np.ndarray, runs: np.ndarray, ranges: np.ndarray, present: np.ndarray) -> None:
     outer, _, inner = bits.shape

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dkmeans.kernels import bytedot
 from dkmeans.kernels.cpu import GROUP, TILE
-from dkmeans.kernels.norms import Norm
+from dkmeans.kernels.norms import L2, Norm, PartialL2
 from dkmeans.kernels.vector import F32, Array, Operand, Variable, Vec, fma, full, index, loop, maximum, sqrt, where
 
 # Above any error that underflow can cause, given centers within the unit cube.
@@ -210,9 +210,14 @@ class Differences(NamedTuple):
 
     def scores(self, group: Sequence[Vec], features: Array, notes: Array, span: Span) -> list[Vec]:
         centers, zeros = [self.panel[j] for j in group], [full(TILE, 0, notes.kind)] * len(group)
-        totals = _accumulate(features, span, centers, zeros, lambda x, c, total: self.norm.add(total, x - c))
+        totals = _accumulate(features, span, centers, zeros, self._add_difference)
         lowered = [total - (total + notes.load(0, TILE)) * self.frame.error for total in totals]
         return [maximum(score.like(0), score) for score in lowered]  # `join` takes no sign. NaN stays.
+
+    def _add_difference(self, x: Vec, c: Vec, total: Vec) -> Vec:
+        if isinstance(self.norm, PartialL2):  # Gaps are looked for in the row, and so once for a whole group.
+            return L2().add(total, where(x.is_number(), x - c, x.like(0)))
+        return self.norm.add(total, x - c)
 
     def ceiling(self, score: Vec, label: Vec, notes: Array) -> Vec:
         return _ceiling(self.frame, score, notes.load(TILE, TILE))
