@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Numba's cache watches only the file that defines a kernel, but kernels inline their neighbours.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
@@ -21,8 +22,11 @@ class _OptionalCache(FunctionCache):
     """A full disk or an unreadable file costs a compilation, never the call."""
 
     def load_overload(self, signature: object, context: object) -> object:
+        # Numba would first import all that it needs to compile, which takes a third of a second. Code that is
+        # compiled already needs only the runtime, unless it hashes text, which no kernel does.
+        rtsys.initialize(context)
         with contextlib.suppress(OSError):
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         return None
 
     def save_overload(self, signature: object, compiled: object) -> None:

@@ -37,6 +37,11 @@ def test_with_avx_switched_off():
     run(LABEL, NUMBA_ENABLE_AVX="0")
 
 
+def test_a_later_process_runs_the_stored_kernels_without_the_compiler():
+    run(LABEL)
+    run(f"{LABEL}import sys; assert 'numba.np.linalg' not in sys.modules")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="no limit on the size of files")
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     run(ON_A_FULL_DISK, NUMBA_CACHE_DIR=str(tmp_path))
