@@ -90,3 +90,7 @@ def many_files(setting: Setting) -> Iterator[Row]:
             band.rio.to_raster(file, tiled=True)
         scene.rio.to_raster(whole := setting.scratch / "scene.tif", tiled=True, interleave="band")
         yield from compare("ten band files, 9M x 10", files, {"one GeoTIFF": whole}, scene.values[:, 0, :K].T)
+        # The least blocks above are one tile of each file. On the default limit, a file is opened less often.
+        model = KMeans.from_centers(scene.values[:, 0, :K].T)
+        many, one = (lambda source=source: model.predict(source).compute() for source in (files, whole))
+        yield duel("the same, `predict` on the default limit", many, "one GeoTIFF", one, setting.repeats)

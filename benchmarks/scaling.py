@@ -18,6 +18,17 @@ from dkmeans import KMeans
 from dkmeans.engine.cluster import local_cluster
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+WORKERS = """
+import asyncio, sys, dask, distributed
+
+async def serve():
+    options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    await asyncio.gather(*(distributed.Worker(sys.argv[1], **options) for _ in range(int(sys.argv[2]))))
+    await asyncio.Event().wait()
+
+with dask.config.set({"distributed.worker.profile.enabled": False}):
+    asyncio.run(serve())
+"""
 
 
 def _of_each_iteration(path: str, start: np.ndarray, iterations: int, reading: Callable[[], float]) -> np.ndarray:
@@ -28,20 +39,24 @@ def _of_each_iteration(path: str, start: np.ndarray, iterations: int, reading: C
 
 
 def many_workers(setting: Setting) -> Iterator[Row]:
-    """The CPU time of an iteration, with the workers, the scheduler and the client all in this process."""
+    """The CPU time of an iteration in the client and the scheduler. The workers share another process."""
     for workers, blocks in (100, 800), (100, 8000), (10, 800):
         workers, blocks = (max(int(count * setting.scale), 2) for count in (workers, blocks))
         rows = datasets.blobs(blocks * 200, 16, 32)
         path = datasets.to_zarr(setting.scratch / f"{workers}-{blocks}", rows, 200)
-        options = {"n_workers": workers, "threads_per_worker": 1, "processes": False, "memory_limit": 0}
         with (
-            LocalCluster(**options, protocol="tcp://", **LOOPBACK) as cluster,
-            Client(cluster),
+            LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+            Client(cluster) as client,
+            subprocess.Popen([sys.executable, "-c", WORKERS, cluster.scheduler_address, str(workers)]) as process,
             mock.patch("dkmeans.engine.plan.block_rows", return_value=200),
             mock.patch("dkmeans.engine.opening._INLINE_BYTES", 0),
         ):
-            whole = np.median(_of_each_iteration(path, rows[:32], 12, time.process_time))
-        yield {"workers in this process": workers, "blocks": blocks, "CPU s an iteration, workers included": whole}
+            try:
+                client.wait_for_workers(workers, timeout=120)
+                seconds = np.median(_of_each_iteration(path, rows[:32], 12, time.process_time))
+            finally:
+                process.kill()
+        yield {"workers": workers, "blocks": blocks, "client and scheduler, CPU s an iteration": seconds}
 
 
 def traffic(setting: Setting) -> Iterator[Row]:

@@ -83,14 +83,28 @@ def _is_mask(file: "rasterio.DatasetReader") -> bool:
     return True
 
 
+class _PixelReader(rasterio.DatasetReader):
+    """For tasks, which need only pixels. Looking up the CRS would be most of the time that opening takes."""
+
+    def read_crs(self) -> None:
+        return None
+
+    def read_transform(self) -> tuple[float, ...]:
+        return rasterio.Affine.identity().to_gdal()
+
+
 @contextmanager
-def _opened(location: Location, files: dict[str, Location], search: bool = True) -> Iterator["rasterio.DatasetReader"]:
-    """`files` holds the remote files that GDAL has asked for, by path. With `search`, new ones are added."""
+def _opened(
+    location: Location, files: dict[str, Location], *, in_task: bool = False
+) -> Iterator["rasterio.DatasetReader"]:
+    """`files` holds the remote files that GDAL has asked for, by path. Only a VRT asks for new ones in a task."""
     location.check()
-    path, options = location.resolve()[1], {}
+    opening = _PixelReader if in_task else rasterio.open
     if not location.local:
-        options["opener"] = partial(_open_remote, location, files, search)
-    with naming(location), rasterio.open(path, driver=_DRIVERS.get(location.suffix, "GTiff"), **options) as file:
+        search = not in_task or location.suffix == ".vrt"
+        opening = partial(rasterio.open, opener=partial(_open_remote, location, files, search))
+    driver = _DRIVERS.get(location.suffix, "GTiff")
+    with naming(location), rasterio.env.env_ctx_if_needed(), opening(location.resolve()[1], driver=driver) as file:
         yield file
 
 
@@ -120,7 +134,7 @@ def _read(
 ) -> np.ndarray:
     """`mask` is the number of an alpha band, or 0 for the file's own mask."""
     window, bands = tuple((part.start, part.stop) for part in box[1:]), bands[box[0]]
-    with _opened(location, files, search=location.suffix == ".vrt") as file:
+    with _opened(location, files, in_task=True) as file:
         values = room(offered, box, np.result_type(*file.dtypes))
         if len(set(file.dtypes)) == 1:
             file.read(bands, window=window, out=values)
