@@ -1,5 +1,6 @@
 """Lloyd's iterations in memory."""
 
+import os
 import statistics
 import sys
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ SHAPES = {
     "embeddings, k=1024": (250_037, 0, 1024, "float32"),
 }
 MAX_ITERATIONS = 1000
+# Past so many multiply-adds an iteration, the peers take many minutes to converge.
+MOST_WORK_TO_CONVERGE = float(os.environ.get("MOST_WORK_TO_CONVERGE", 2e10))
 
 
 def _cases(setting: Setting) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -50,9 +53,11 @@ def lloyd(setting: Setting) -> Iterator[Row]:
     ratios: dict[str, list[float]] = {"20": [], "to convergence": []}
     for case, rows, start in _cases(setting):
         names = _working(rows, start)
-        # All get this count, so that none gains or loses by how its rounding ends the run.
-        needed = KMeans(len(start), init=start, tol=0, max_iter=MAX_ITERATIONS).fit(rows).n_iter_
-        for kind, iterations in zip(ratios, (20, needed), strict=True):
+        counts = {"20": 20}
+        if rows.size * len(start) <= MOST_WORK_TO_CONVERGE:
+            # All get this count, so that none gains or loses by how its rounding ends the run.
+            counts["to convergence"] = KMeans(len(start), init=start, tol=0, max_iter=MAX_ITERATIONS).fit(rows).n_iter_
+        for kind, iterations in counts.items():
             fits = {name: partial(peers.LLOYD[name], rows, start, iterations) for name in names}
             results = race(fits, setting.repeats if kind == "20" else 1)
             fastest = min(names[1:], key=lambda name: results[name].seconds)
@@ -70,7 +75,8 @@ def lloyd(setting: Setting) -> Iterator[Row]:
                 if results[name].seconds <= OUT_OF_THE_RACE * results[fastest].seconds or name == "dkmeans"
             ]
     for kind, each in ratios.items():
-        yield {"case": "geometric mean", "iterations": kind, "speed-up": statistics.geometric_mean(each)}
+        if each:
+            yield {"case": "geometric mean", "iterations": kind, "speed-up": statistics.geometric_mean(each)}
 
 
 def peak(setting: Setting) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The rows of a CSV file. DuckDB parses them once, a piece at a time, into Arrow files that the passes read."""
+"""The rows of a CSV file. They are parsed once, a piece at a time, into Arrow files that the passes read."""
 
 import functools
 import itertools
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import dask.system
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from dask.task_spec import Task
 
 from dkmeans.data import spelling
@@ -89,11 +90,15 @@ def _database(pid: int) -> "duckdb.DuckDBPyConnection":
 
 def _parse(layout: CsvLayout, wanted: Wanted, path: str, text: str, lines_above: int) -> pa.Table:
     """These columns of a piece, which is put at `path` for DuckDB."""
+    names, columns = _names(wanted), [each for each in wanted if isinstance(each, Column)]
+    plain = {each.name for each in columns if not (each.width or each.flags or each.decimal == ",")}
+    # Without options, quotes or a lone column's blank lines, Arrow reads numbers as DuckDB does, and faster.
+    if plain == set(names) and not layout.options and '"' not in text and len(layout.names) > 1:
+        with suppress(pa.ArrowInvalid):
+            return _plain_numbers(layout, names, text)
     with open(path, "w", encoding="utf-8", newline="") as file:
         file.write(text)
-    names, columns = _names(wanted), [each for each in wanted if isinstance(each, Column)]
-    # DuckDB is quick at plain numbers. Where it meets others, or would drop their rows, it hands over the text.
-    plain = {each.name for each in columns if not (each.width or each.flags or each.decimal == ",")}
+    # DuckDB converts plain numbers. Where it meets others, or would drop their rows, it hands over the text.
     try:
         with suppress(duckdb.ConversionException):
             if plain and not layout.options.get("ignore_errors"):
@@ -109,6 +114,16 @@ def _parse(layout: CsvLayout, wanted: Wanted, path: str, text: str, lines_above:
         raise ParameterError(problem, Parameter("csv"), ".") from None
     finally:
         os.remove(path)
+
+
+def _plain_numbers(layout: CsvLayout, names: list[str], text: str) -> pa.Table:
+    kinds = dict.fromkeys(names, pa.float64())
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=layout.names, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
+        pyarrow.csv.ConvertOptions(column_types=kinds, include_columns=names, null_values=list(spelling.NULLS)),
+    )
 
 
 def _select(layout: CsvLayout, path: str, names: list[str], plain: set[str]) -> pa.Table:
