@@ -63,7 +63,8 @@ def default_fit(setting: Setting) -> Iterator[Row]:
     if setting.wants("Zarr"):
         rows, path = _store(setting)
         yield compare("8M x 16 in Zarr, k=32", rows, path, K, scikit_learn, 3)
-        yield compare("8M x 16 in Zarr, k=32", rows, path, K, dask_ml, 1)
+        if setting.wants("Zarr, dask-ml"):
+            yield compare("8M x 16 in Zarr, k=32", rows, path, K, dask_ml, 1)
         passes = [KMeans(K, random_state=seed, memory_limit=0).fit(path).n_passes_ for seed in range(3)]
         yield {"case": f"the same with nothing kept: {passes} passes"}
     if setting.wants("embeddings"):
