@@ -83,7 +83,7 @@ def _compare(setting: Setting, systems: dict[str, Fit], cases: list[tuple[str, i
             continue
         rows, k = vectors.load(setting.data, name), max(int(full_k * setting.scale), 256)
         rows = np.ascontiguousarray(rows[: setting.rows(len(rows))], np.float32)
-        dkmeans(rows[: 60_000], min(k, 8192))  # This compiles every screen.
+        dkmeans(rows[:60_000], min(k, 8192))  # This compiles every screen.
         for system, fit in systems.items():
             if system == "faiss" and rows.size * k > FLAT_WORK:
                 continue

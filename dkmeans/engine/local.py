@@ -14,7 +14,7 @@ from dkmeans.data import Block, Partition, Region
 from dkmeans.data.graphs import fresh
 from dkmeans.engine import graphs
 from dkmeans.engine.blocks import Blocks
-from dkmeans.engine.machine import Machine, local_threads
+from dkmeans.engine.machine import Machine, local_threads, return_freed_memory
 from dkmeans.engine.plan import Job, Plan, make_plan
 from dkmeans.engine.rows import Rows
 from dkmeans.engine.shard import Output, Work, add_up, lay_out, run_shard, split
@@ -33,7 +33,8 @@ class LocalBackend:
     """Keeps the first `plan.kept` blocks in memory, and reads the others again in every pass.
 
     `sizing` is what the plan was made from, so that `derive` can plan again. `get` is a Dask scheduler, for blocks
-    that come from a Dask graph. `partition` is given if results are to be lazy.
+    that come from a Dask graph. `partition` is given if results are to be lazy. `takes_turns` says that other
+    blocks need its memory once it is closed.
     """
 
     def __init__(
@@ -43,11 +44,13 @@ class LocalBackend:
         sizing: tuple[Job, Machine] | None = None,
         get: Get | None = None,
         partition: Partition | None = None,
+        *,
+        takes_turns: bool = False,
     ) -> None:
         self._blocks, self._plan, self._sizing, self._get, self._partition = blocks, plan, sizing, get, partition
         self._kept: dict[int, Any] = {}
         self._pool = ThreadPoolExecutor(plan.threads) if plan.threads > 1 else None
-        self._closed = False
+        self._closed, self._takes_turns = False, takes_turns
 
     @property
     def keeps_all(self) -> bool:
@@ -57,6 +60,8 @@ class LocalBackend:
         self._closed, self._kept = True, {}
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
+        if self._takes_turns:
+            return_freed_memory()
 
     def reduce[R](self, work: Work[R]) -> R:
         if len(self._blocks) == len(self._kept) == 1:  # A search makes hundreds of such passes, of microseconds each.
@@ -125,7 +130,8 @@ class LocalBackend:
             both = make_plan(sizes, replace(job, kept_bytes=(job.kept_bytes or 0) + row_bytes), machine)
             if not (self.keeps_all and both.kept == len(blocks)):
                 self._kept = {}
-                return LocalBackend(blocks, plan, get=self._get)
+                return_freed_memory()
+                return LocalBackend(blocks, plan, get=self._get, takes_turns=True)
         self._fetch(range(len(blocks)))
         held = [DataNode(None, state.block) for state in self._each(self._load, range(len(blocks)))]
         return LocalBackend(Blocks(blocks.regions, held, derive=work), plan)

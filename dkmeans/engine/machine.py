@@ -1,7 +1,9 @@
 """The threads and memory that a job has to work with."""
 
+import ctypes
 import functools
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -68,3 +70,9 @@ def parse_limit(memory_limit: int | str) -> int:
 
 def local_threads() -> int:
     return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+
+
+def return_freed_memory() -> None:
+    """glibc holds on to freed memory, where another thread or a larger array cannot use it."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
