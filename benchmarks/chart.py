@@ -22,7 +22,7 @@ def main(source: str, target: str) -> None:
     ax.set(yticks=places + 0.2, yticklabels=cases, xlabel="speed-up over the fastest peer")
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     figure.savefig(target, dpi=110)
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 COLUMNS = 3
 
@@ -28,11 +28,10 @@ def main(source: str, target: str) -> None:
     for ax, (case, found) in zip(axes, cases.items(), strict=False):
         for system, (seconds, error) in found.items():
             handles[system] = ax.scatter(seconds, error / found["dkmeans"][1] - 1, s=60, **styles[system])
-        ax.set(title=case, xscale="log", xlabel="seconds to fit and label", ylabel="SSE above dkmeans'")
-        ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), major_formatter=FormatStrFormatter("%g"))
-        ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.set(title=case, xlabel="seconds to fit and label", ylabel="SSE above dkmeans'")
         ax.yaxis.set_major_formatter(PercentFormatter(1))
         ax.margins(0.15)
+        ax.set_xlim(0, 1.15 * max(seconds for seconds, _ in found.values()))
         ax.spines[["top", "right"]].set_visible(False)
     for ax in axes[len(cases) :]:
         ax.axis("off")
