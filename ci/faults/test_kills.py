@@ -11,8 +11,8 @@ import zarr
 
 from dkmeans import KMeans, load_model
 from dkmeans.cli import main
-from dkmeans.estimators.saving import save_model
-from dkmeans.storage import LabelMap, Target, write_labels
+from dkmeans.estimators.saving import as_record
+from dkmeans.storage import LabelMap, Target, write_labels, write_record
 from tests.faults.cluster import FIT, Cluster, assert_same_fit, held_bytes, noise, task_count, wait_until
 
 TRIALS = int(os.environ.get("REPEATS", 20))
@@ -75,7 +75,7 @@ def test_killed_client(tmp_path):
 
         def start_afresh():
             shutil.rmtree(state, ignore_errors=True)
-            save_model(earlier, output, overwrite=True, labels=earlier.labels_)
+            write_record(as_record(earlier), Target(output, overwrite=True), LabelMap(earlier.labels_))
             wait_until(lambda: not task_count(client))
             job = cluster.start("dkmeans", *command)
             wait_until(lambda: task_count(client))
