@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dkmeans.kernels.dense.exact import STEP, padded
 from dkmeans.kernels.jit import jit
 from dkmeans.kernels.vector import F32, F64, Array, Vec, call, emitted, maximum, minimum, where
 
 # The lines of a table with a column for each feature. The three sums are about the pivot, and take two lines each.
 PIVOT, LOWEST, HIGHEST, NEEDS_FLOAT64, WEIGHT, SUM, SQUARES, _LINES = 0, 1, 2, 3, 4, 6, 8, 10
-# Features a step. A table is padded to whole steps.
-_STEP = 8
 
 type Pair = tuple[Vec, Vec]
 
@@ -46,7 +45,7 @@ class Moments:
 
 
 def empty_table(n_features: int) -> np.ndarray:
-    table = np.zeros((_LINES, n_features + -n_features % _STEP))
+    table = np.zeros((_LINES, padded(n_features)))
     table[LOWEST], table[HIGHEST] = np.inf, -np.inf
     return table
 
@@ -89,7 +88,7 @@ class Columns:
 
     table: Array
     start: Vec
-    lanes: int = _STEP
+    lanes: int = STEP
 
     def __getitem__(self, line: int) -> Vec:
         return self.table[line].load(self.start, self.lanes)
@@ -134,7 +133,7 @@ def _merge_columns(table: Array, added: Array, start: Vec) -> None:
 
 @jit
 def _merge(table: np.ndarray, other: np.ndarray) -> None:
-    for start in range(0, table.shape[1], _STEP):
+    for start in range(0, table.shape[1], STEP):
         _merge_columns(table, other, start)
 
 
@@ -151,5 +150,5 @@ def _finish_columns(table: Array, start: Vec, mean: Array, variance: Array) -> N
 
 @jit
 def _finish(table: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
-    for start in range(0, table.shape[1], _STEP):
+    for start in range(0, table.shape[1], STEP):
         _finish_columns(table, start, mean, variance)

@@ -49,7 +49,7 @@ def write_results(skeleton: Path, names: Iterable[str], folder: Path, pieces: It
 
 
 class _QuietFile(io.FileIO):
-    """Keeps a failure to write from HDF5, which could then no longer close the file."""
+    """Hides a failed write from HDF5, which would then be unable to close the file."""
 
     error: OSError | None = None
 

@@ -18,7 +18,7 @@ from dkmeans.kernels.dense.tree import Tree, search_tree
 from dkmeans.kernels.jit import jit_part
 from dkmeans.kernels.norms import Norm
 
-# Each row adds to a screen's credit, and the work that it leaves is work off. It starts with this many rows' credit.
+# Each row adds to a screen's credit, and the work that it leaves is taken off. It starts with this many rows' credit.
 HEAD_START_ROWS = 256
 # What a second look in bytes costs, in float64 distances.
 _SECOND_LOOK = 1 / 4
